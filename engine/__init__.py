@@ -1,0 +1,8 @@
+"""Metric 6-DoF head pose from a webcam frame or a photo."""
+
+from .camera import Camera
+from .estimator import PoseEstimator
+from .pose import Pose
+from .stream import Stream
+
+__all__ = ["Camera", "Pose", "PoseEstimator", "Stream"]

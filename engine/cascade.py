@@ -1,0 +1,68 @@
+"""The cascade: stages of shrinking learning radius, each of which looks at the face and takes one step."""
+
+import math
+
+import numpy as np
+
+from .features import PATCH_MM, point_features
+from .jit import kernel
+from .patch import Region, cut_region
+from .trees import N_OUTPUTS, Trees, evaluate_trees
+from .vectors import length
+from .view import MIRROR_SIGNS, take_step, view_of
+
+MIRROR_OVERLAP_RAD = math.radians(8)  # the trees know yaws down to minus this, so both sides can see a frontal face
+_REGION_MM_PER_PX = 2.7
+_RESUME_STAGES = 3  # a stream runs at least this many, so that the last frame's answer is forgotten
+
+
+def resume_stage(trees: Trees) -> int:
+    return max(0, len(trees.cell_mm) - _RESUME_STAGES)
+
+
+def region_for(frame: np.ndarray, lens: np.ndarray, head: np.ndarray) -> Region:
+    return cut_region(frame, lens, head, 0.58 * PATCH_MM, _REGION_MM_PER_PX)
+
+
+@kernel
+def look(trees: Trees, stage: int, region: Region, head: np.ndarray) -> np.ndarray:
+    """A stage's outputs, with the step in the unmirrored view.
+
+    The last stage blends both sides near the front, so that the pose does not jump where they meet.
+    """
+    yaw_rad = view_of(head, 1.0).yaw_rad
+    plain_share = 1.0 if yaw_rad >= 0 else 0.0
+    if stage == len(trees.cell_mm) - 1 and abs(yaw_rad) < MIRROR_OVERLAP_RAD:
+        plain_share = 0.5 + 0.5 * yaw_rad / MIRROR_OVERLAP_RAD
+    outputs = np.zeros(N_OUTPUTS)
+    for side, share in ((1.0, plain_share), (-1.0, 1 - plain_share)):
+        if share > 0:
+            view = view_of(head, side)
+            features = point_features(region, view, trees.points_mm, trees.patch_px[stage], trees.cell_mm[stage])
+            seen = evaluate_trees(trees, stage, features, view)
+            for index in range(N_OUTPUTS):
+                outputs[index] += share * seen[index] * (MIRROR_SIGNS[index] if side < 0 and index < 6 else 1.0)
+    return outputs
+
+
+@kernel
+def step_size_mm(step: np.ndarray) -> float:
+    return math.hypot(length((step[0], step[1], step[2])), length((step[3], step[4], step[5])))
+
+
+@kernel
+def descend(trees: Trees, first_stage: int, region: Region, head: np.ndarray) -> np.ndarray:
+    """Move the head through the stages from `first_stage` on, and return the last one's outputs.
+
+    While the opening step is longer than that stage's learning radius, the stage before it takes over.
+    """
+    stage = first_stage
+    while True:
+        outputs = look(trees, stage, region, head)
+        take_step(head, view_of(head, 1.0), outputs)
+        if stage == first_stage > 0 and step_size_mm(outputs) > trees.radius_mm[stage]:
+            stage = first_stage = stage - 1
+        elif stage == len(trees.cell_mm) - 1:
+            return outputs
+        else:
+            stage += 1

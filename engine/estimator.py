@@ -1,0 +1,142 @@
+"""The library's front door."""
+
+import logging
+import math
+from dataclasses import KW_ONLY, dataclass, field, fields
+from functools import cache, lru_cache, partial
+from os import PathLike
+from typing import Any
+
+import numpy as np
+from numba.core import event
+
+from .camera import ASSUMED_FOV_DEG, Camera, checked_fov_deg
+from .cascade import descend, region_for, step_size_mm
+from .eye_finder import find_eyes
+from .frame import checked_frame
+from .model import Model, load_model, shipped_model
+from .objective import NO_FACE_MM, expected_error_mm
+from .pose import Pose, Sight, head_from_pose
+from .proposer import EYE_DISTANCE_MM, propose
+from .search import Search
+from .stream import Stream
+from .view import facing_head, view_of
+
+_LEAST_EYE_DISTANCE_PX = 14.0
+
+
+@dataclass(frozen=True, eq=False)
+class PoseEstimator:
+    """Finds head poses in uint8 frames: BGR, BGRA or grey. Immutable, picklable and safe to share between threads.
+
+    Give a `camera`, or the diagonal `fov_deg`; with neither, a typical webcam is assumed and `pose.camera` says so.
+    `eye_distance_mm` sets the person's true size. With `mirrored`, frames are mirror images and poses are those of
+    the real scene. `min_eye_distance_px` is the smallest face to look for: by default 20 at 640x480, growing with
+    the square root of the frame's side. `model` is a model file.
+    """
+
+    camera: Camera | None = None
+    _: KW_ONLY
+    fov_deg: float | None = None
+    eye_distance_mm: float = EYE_DISTANCE_MM
+    mirrored: bool = False
+    min_eye_distance_px: float | None = None
+    model: Model | str | PathLike[str] | None = None
+    _model: Model = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.camera, Camera | None):
+            raise ValueError(f"camera must be a Camera, not {type(self.camera).__name__}; see calibration.load_camera")
+        if self.fov_deg is not None and checked_fov_deg(self.fov_deg) and self.camera is not None:
+            raise ValueError("give a camera or a field of view, not both")
+        if not 20 <= self.eye_distance_mm <= 120:
+            raise ValueError(f"eye_distance_mm must be from 20 to 120 millimetres, not {self.eye_distance_mm}")
+        if self.min_eye_distance_px is not None and not _LEAST_EYE_DISTANCE_PX <= self.min_eye_distance_px < math.inf:
+            raise ValueError(f"min_eye_distance_px must be at least {_LEAST_EYE_DISTANCE_PX:g}")
+        if isinstance(self.model, str | PathLike):
+            object.__setattr__(self, "model", load_model(self.model))
+        object.__setattr__(self, "_model", self.model or shipped_model())
+        _warm_up(self._model)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial(PoseEstimator, **{f.name: getattr(self, f.name) for f in fields(self) if f.init}), ()
+
+    def estimate(self, frame: np.ndarray) -> Pose | None:
+        """The nearest face, or None."""
+        return next(iter(self.estimate_all(frame, max_faces=1)), None)
+
+    def estimate_all(self, frame: np.ndarray, max_faces: int | None = None) -> list[Pose]:
+        """Every face, nearest first."""
+        if max_faces is not None and max_faces < 1:
+            raise ValueError(f"max_faces must be at least 1, not {max_faces}")
+        search = self._search(frame)
+        return [search.pose_of(fit) for fit in search.faces(max_faces)]
+
+    def refine(self, frame: np.ndarray, guess: Pose) -> Pose | None:
+        """The face near a tracker's own pose, or None if there is none."""
+        search = self._search(frame)
+        head = head_from_pose(guess, search.sight.head_scale)
+        fit = search.near(head) or search.resumed(head)
+        return fit and search.pose_of(fit)
+
+    def objective(self, frame: np.ndarray, pose: Pose) -> float:
+        """The learned objective f(I, p): the expected error of the pose's points in mm. Lower is better."""
+        search = self._search(frame)
+        head = head_from_pose(pose, search.sight.head_scale)
+        if not search.can_see(head):
+            return NO_FACE_MM
+        return expected_error_mm(self._model.judge.error_weights, search.outputs_at(head))
+
+    def stream(self, smooth: bool = True, max_faces: int = 1) -> Stream:
+        """A tracker for one video. Unlike the estimator it has state, so give each thread its own."""
+        return Stream(self._search, smooth, max_faces)
+
+    def camera_for(self, width: int, height: int) -> Camera:
+        """The camera that is used for frames of this size."""
+        return _optics(self.camera, self.fov_deg, self.mirrored, width, height)[0]
+
+    def _search(self, frame: np.ndarray) -> Search:
+        frame, model = checked_frame(frame), self._model
+        height, width, _ = frame.shape
+        camera, lens = _optics(self.camera, self.fov_deg, self.mirrored, width, height)
+        head_scale = self.eye_distance_mm / EYE_DISTANCE_MM
+        sight = Sight(camera, self.mirrored, head_scale, model.mesh_mm, model.triangles, model.judge.covariance)
+        usual_px = max(_LEAST_EYE_DISTANCE_PX, 20 * (width * height / (640 * 480)) ** 0.25)
+        return Search(model, frame, lens, sight, self.min_eye_distance_px or usual_px)
+
+
+@lru_cache(256)
+def _optics(
+    camera: Camera | None, fov_deg: float | None, mirrored: bool, width: int, height: int
+) -> tuple[Camera, np.ndarray]:
+    if camera is not None:
+        sized = camera.for_size(width, height)
+    else:
+        sized = Camera.from_fov(width, height, fov_deg or ASSUMED_FOV_DEG, "fov" if fov_deg else "assumed")
+    return sized, sized.lens(mirrored)
+
+
+class _CompileNotice(event.Listener):
+    def on_start(self, _: Any) -> None:
+        _say_compiling()
+
+    def on_end(self, _: Any) -> None:
+        pass
+
+
+@cache
+def _say_compiling() -> None:
+    logging.getLogger("firstpose").warning("firstpose: compiling its kernels for this processor (about 20 s, once)")
+
+
+@lru_cache(1)
+def _warm_up(model: Model) -> None:
+    """Compile or load every kernel now, so that no frame waits for one."""
+    with event.install_listener("numba:compile", _CompileNotice()):
+        camera, frame = Camera.from_fov(16, 16, ASSUMED_FOV_DEG), np.zeros((16, 16, 1), np.uint8)
+        lens, _ = camera.lens(), camera.fov_deg
+        head = facing_head(lens, 8.0, 8.0, 0.1, 0.0)
+        propose(model.proposer, frame[..., 0], 0.0, 16, 16)
+        find_eyes(model.eye_finder, frame, lens, head)
+        step_size_mm(descend(model.trees, 0, region_for(frame, lens, head), head))
+        camera.project(view_of(head, 1.0).pivot_mm)

@@ -1,0 +1,24 @@
+"""The compiler settings that every kernel shares."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from numba import njit
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# No "nnan" flag: index clamps rely on comparisons with NaN being false.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True}
+
+
+def kernel(function: Function) -> Function:
+    """Compile a serial function that Python calls, keeping the machine code on disk where that is possible."""
+    try:
+        return cast(Function, njit(cache=True, **_OPTIONS)(function))
+    except RuntimeError:  # numba found no writable cache folder
+        return cast(Function, njit(**_OPTIONS)(function))
+
+
+def helper(function: Function) -> Function:
+    """Compile a function that only kernels call. Leaving out the Python wrapper shortens the first compile."""
+    return cast(Function, njit(no_cpython_wrapper=True, **_OPTIONS)(function))

@@ -1,0 +1,1 @@
+"""Learning models. `pipeline` is the way in."""

@@ -1,0 +1,53 @@
+"""What light, lenses and sensors do to a picture."""
+
+import math
+from functools import cache
+
+import cv2
+import numpy as np
+
+_NOISE_PX = 1024
+
+
+def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
+    return math.exp(rng.uniform(math.log(low), math.log(high)))
+
+
+def smooth_field(rng: np.random.Generator, shape: tuple[int, ...], n_knots: int) -> np.ndarray:
+    """A random surface of about unit spread."""
+    knots = rng.standard_normal((n_knots, n_knots), np.float32)
+    return _spread(shape[0], n_knots) @ knots @ _spread(shape[1], n_knots).T
+
+
+@cache
+def _spread(size: int, n_knots: int) -> np.ndarray:
+    return cv2.resize(np.eye(n_knots, dtype=np.float32), (n_knots, size), interpolation=cv2.INTER_CUBIC)
+
+
+def degraded(rng: np.random.Generator, image: np.ndarray) -> np.ndarray:
+    """A float32 grey image as some webcam would deliver it."""
+    if rng.random() < 0.5:
+        image = image * np.exp(smooth_field(rng, image.shape, 4) * rng.uniform(0, 0.35))
+    if rng.random() < 0.3:
+        image = cv2.GaussianBlur(image, (5, 5), rng.uniform(0.4, 1.1))
+    elif rng.random() < 0.1:
+        streak, (dx, dy) = np.zeros((7, 7), np.float32), rng.integers(-3, 4, 2).tolist()
+        cv2.line(streak, (3 - dx, 3 - dy), (3 + dx, 3 + dy), 1)
+        image = cv2.filter2D(image, -1, streak / streak.sum())
+
+    gain = log_uniform(rng, 0.2, 0.6) if rng.random() < 0.25 else rng.uniform(0.6, 1.25)
+    glare = rng.uniform(0, 70) if rng.random() < 0.15 else 0
+    curve = ((np.arange(256) / 255) ** log_uniform(rng, 0.6, 1.3) * 255 * gain + glare).astype(np.float32)
+    image = cv2.LUT(cv2.convertScaleAbs(image), curve)
+    top, left = (rng.integers(_NOISE_PX - side) for side in image.shape)
+    noise = _noise()[top : top + image.shape[0], left : left + image.shape[1]]
+    image = cv2.addWeighted(image, 1, noise, log_uniform(rng, 0.4, 4), 0, dtype=cv2.CV_8U)
+    if rng.random() < 0.12:
+        jpeg = cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(35, 90))])[1]
+        return np.asarray(cv2.imdecode(jpeg, cv2.IMREAD_GRAYSCALE))
+    return image
+
+
+@cache
+def _noise() -> np.ndarray:
+    return np.random.default_rng(0).standard_normal((_NOISE_PX, _NOISE_PX), np.float32)

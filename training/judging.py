@@ -1,0 +1,141 @@
+"""Fitting the judge on the tuning set: the objective's scale, confidence, covariance, and when to say no."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize, nnls
+from scipy.special import expit
+from scipy.stats import chi2
+
+from firstpose.cascade import descend, look, region_for, resume_stage
+from firstpose.eye_finder import find_eyes
+from firstpose.network import Network
+from firstpose.objective import Judge, error_terms_mm2, evidence, expected_error_mm
+from firstpose.pose import head_from_pose
+from firstpose.proposer import SCORE, X, propose, pyramid
+from firstpose.search import sideways_gap_mm
+from firstpose.trees import Trees
+from firstpose.view import LEVER_MM, MIRROR_SIGNS, facing_head, view_of
+
+from .dataset import Dataset
+from .samples import nudged_head, step_between
+from .tuning import CAMERA, empty_room, face_frame
+from .workers import collect
+
+_COLD, _COLD_EMPTY, _RESUMED, _RESUMED_EMPTY, _DISPLACED = range(5)
+_LOWEST_PROPOSAL, _LOWEST_EYES = -2.5, -3.0
+# What an empty frame may cost and risk.
+_PROPOSALS_PER_EMPTY_FRAME = 4.0
+_FITS_PER_EMPTY_FRAME = 0.15
+_POSES_PER_EMPTY_FRAME = 0.002
+_LEAST_TRUST, _LEAST_TRUST_ALONE = 0.6, 0.9
+
+
+class _Trials(NamedTuple):
+    kinds: np.ndarray
+    proposal_logits: np.ndarray
+    eyes_logits: np.ndarray
+    outputs: np.ndarray
+    evidence: np.ndarray
+    steps: np.ndarray  # to the truth, in the view with positive yaw; infinite off the face
+
+
+def learn_judge(
+    tuning: Dataset, proposer: Network, eye_finder: Network, trees: Trees, n_frames: int, seed: tuple[int, ...]
+) -> Judge:
+    trials = _run_trials(tuning, proposer, eye_finder, trees, n_frames, seed)
+    kinds, errors_deg = trials.kinds, np.degrees(np.linalg.norm(trials.steps[:, :3], axis=1) / LEVER_MM)
+
+    def gate(logits: np.ndarray, per_frame: float, lowest: float) -> float:
+        descending = np.append(np.sort(logits)[::-1], lowest)
+        return max(lowest, descending[min(len(logits), round(per_frame * n_frames))])
+
+    min_proposal = gate(trials.proposal_logits[kinds == _COLD_EMPTY], _PROPOSALS_PER_EMPTY_FRAME, _LOWEST_PROPOSAL)
+    is_cold = (kinds <= _COLD_EMPTY) & (trials.proposal_logits >= min_proposal)
+    min_eyes = gate(trials.eyes_logits[is_cold & (kinds == _COLD_EMPTY)], _FITS_PER_EMPTY_FRAME, _LOWEST_EYES)
+    is_cold &= trials.eyes_logits >= min_eyes
+    is_resumed = (kinds == _RESUMED) | (kinds == _RESUMED_EMPTY)
+
+    supported = _logistic(trials.evidence[is_cold], errors_deg[is_cold] < 20)
+    alone = np.append(_logistic(trials.evidence[is_resumed, :-1], errors_deg[is_resumed] < 20), 0)
+    false_logits = trials.evidence[is_cold & (kinds == _COLD_EMPTY)] @ supported
+    min_trust = gate(false_logits, _POSES_PER_EMPTY_FRAME, _logit(_LEAST_TRUST))
+    min_alone = gate(trials.evidence[kinds == _RESUMED_EMPTY] @ alone, 0, _logit(_LEAST_TRUST_ALONE))
+    is_given = is_cold & (trials.evidence @ supported >= min_trust)
+    confidence = np.append(_logistic(trials.evidence[is_given, :-1], errors_deg[is_given] < 10), 0)
+
+    is_given &= np.isfinite(errors_deg)
+    error_weights = _error_weights(trials, is_given | (kinds == _DISPLACED))
+    expected_mm = np.array([expected_error_mm(error_weights, outputs) for outputs in trials.outputs[is_given]])
+    covariance = _covariance(trials.steps[is_given] / expected_mm[:, None])
+    gates = np.array([min_proposal, min_eyes, min_trust, min_alone])
+    return Judge(error_weights, np.array([confidence, alone, supported]), covariance, gates)
+
+
+def _run_trials(
+    tuning: Dataset, proposer: Network, eye_finder: Network, trees: Trees, n_frames: int, seed: tuple[int, ...]
+) -> _Trials:
+    lens = CAMERA.lens()
+
+    def trial(kind: int, frame: np.ndarray, head: np.ndarray, truth: np.ndarray, proposal_logit: float = 0) -> tuple:
+        eyes_logit = find_eyes(eye_finder, frame, lens, head) if kind <= _COLD_EMPTY else 0.0
+        region, outputs = region_for(frame, lens, head), np.zeros(8)
+        if kind == _DISPLACED:
+            outputs = look(trees, len(trees.cell_mm) - 1, region, head)
+        elif eyes_logit >= _LOWEST_EYES:
+            outputs = descend(trees, 0 if kind <= _COLD_EMPTY else resume_stage(trees), region, head)
+        view = view_of(head, 1.0)
+        step = step_between(head, truth) * (MIRROR_SIGNS if view.yaw_rad < 0 else 1)
+        if kind in (_COLD_EMPTY, _RESUMED_EMPTY) or np.linalg.norm(step[3:]) > 30:
+            step[:] = np.inf
+        seen = evidence(outputs, view, CAMERA.fy / math.hypot(*view.pivot_mm), eyes_logit)
+        return kind, proposal_logit, eyes_logit, outputs, seen, step
+
+    def cold_trials(kind: int, frame: np.ndarray, truth: np.ndarray) -> list[tuple]:
+        levels = pyramid(frame, 20.0 if kind == _COLD_EMPTY else 16.0)
+        rows = np.concatenate([propose(proposer, level, _LOWEST_PROPOSAL, *frame.shape[1::-1]) for level in levels])
+        starts = [(facing_head(lens, *row[X:]), row[SCORE]) for row in rows]
+        starts = [start for start in starts if kind == _COLD_EMPTY or sideways_gap_mm(start[0], truth) < 90]
+        return [trial(kind, frame, head, truth, logit) for head, logit in starts]
+
+    def make(rng: np.random.Generator, _: int) -> list[tuple]:
+        image, pose = face_frame(rng, tuning)[:2]
+        frame, room, truth = image[..., None], empty_room(rng, tuning)[..., None], head_from_pose(pose, 1.0)
+        return [
+            *cold_trials(_COLD, frame, truth),
+            *cold_trials(_COLD_EMPTY, room, truth),
+            *(trial(_RESUMED, frame, nudged_head(rng, truth, spread_mm), truth) for spread_mm in (3.0, 20.0)),
+            trial(_RESUMED_EMPTY, room, truth.copy(), truth),
+            trial(_DISPLACED, frame, nudged_head(rng, truth, rng.uniform(1, 6)), truth),
+        ]
+
+    return _Trials(*collect("Judge: tuning frames", seed, n_frames, make, 60 * n_frames))
+
+
+def _logit(probability: float) -> float:
+    return math.log(probability / (1 - probability))
+
+
+def _logistic(inputs: np.ndarray, outcomes: np.ndarray) -> np.ndarray:
+    def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        logits = inputs @ weights
+        value = np.logaddexp(0, np.where(outcomes, -logits, logits)).sum() + 0.1 * weights @ weights
+        return value, inputs.T @ (expit(logits) - outcomes) + 0.2 * weights
+
+    return minimize(loss, np.zeros(inputs.shape[1]), jac=True).x
+
+
+def _error_weights(trials: _Trials, chosen: np.ndarray) -> np.ndarray:
+    chosen = chosen & np.isfinite(trials.steps[:, 0])
+    terms_mm2 = np.array([error_terms_mm2(outputs) for outputs in trials.outputs[chosen]])
+    errors_mm2, spread = (trials.steps[chosen] ** 2).sum(1), terms_mm2.sum(1)
+    weights = nnls(terms_mm2 / spread[:, None], np.minimum(errors_mm2 / spread, 10))[0]
+    return weights * (np.sqrt(errors_mm2).mean() / np.sqrt(terms_mm2 @ weights).mean()) ** 2
+
+
+def _covariance(steps: np.ndarray) -> np.ndarray:
+    """Scaled so that its 95% region holds 95% of the steps, whose tails are heavier than a Gaussian's."""
+    covariance = steps.T @ steps / len(steps)
+    distances = np.einsum("ni,ij,nj->n", steps, np.linalg.pinv(covariance), steps)
+    return covariance * np.quantile(distances, 0.95) / chi2.ppf(0.95, 6)

@@ -1,0 +1,109 @@
+"""A stage's samples: scenes run through the real localiser and the earlier stages, so its radius is what they leave."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from firstpose.cascade import MIRROR_OVERLAP_RAD, descend, region_for
+from firstpose.eye_finder import find_eyes
+from firstpose.features import point_features
+from firstpose.network import Network
+from firstpose.patch import sample_patch
+from firstpose.proposer import NOMINAL_PX_PER_MM
+from firstpose.trees import Trees
+from firstpose.view import LEVER_MM, MIRROR_SIGNS, take_step, view_of
+
+from .dataset import Dataset
+from .scenes import SCENE_LENS, SCENE_PX, SCENE_ZOOM, Placed, Portraits
+from .stages import Samples
+from .starts import false_starts, start_near
+from .workers import collect
+
+_DECOY = Placed(np.eye(3), np.full(2, (SCENE_PX - 1) / 2), NOMINAL_PX_PER_MM * SCENE_ZOOM)
+_NOISE_SHAPE = np.array([1, 1, 0.7, 0.8, 0.8, 0.5])
+
+
+def step_between(head: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """The step that `take_step` turns into the move from `head` to `truth`."""
+    view = view_of(head, 1.0)
+    axes, distance_mm = np.array([view.right, view.down, view.forward]), np.linalg.norm(head[3])
+    rvec, pivot = axes @ cv2.Rodrigues(truth[:3].T @ head[:3])[0][:, 0], axes @ truth[3]
+    growth = np.log(distance_mm / np.linalg.norm(pivot))
+    return np.array([*rvec * LEVER_MM, *pivot[:2] * distance_mm / pivot[2], growth * LEVER_MM])
+
+
+def find_decoys(data: Dataset, proposer: Network, eye_finder: Network, count: int, seed: tuple[int, ...]) -> np.ndarray:
+    """Scenes centred on non-faces, most of which tempt the localiser."""
+
+    def make(rng: np.random.Generator, _: int) -> list[tuple]:
+        image, starts = false_starts(rng, data, proposer, 6)
+        frame, decoys = image[..., None], []
+        for head in starts:
+            if find_eyes(eye_finder, frame, SCENE_LENS, head) > -3.5 or rng.random() < 0.15:
+                region, view = region_for(frame, SCENE_LENS, head), view_of(head, 1.0)
+                decoys.append((sample_patch(region, view, SCENE_PX, SCENE_PX / _DECOY.px_per_mm).astype(np.uint8),))
+        return decoys
+
+    return collect("Finding decoys", seed, count, make)[0]
+
+
+@dataclass(frozen=True)
+class Sampler:
+    data: Dataset
+    portraits: Portraits
+    decoys: np.ndarray
+    proposer: Network
+    eye_finder: Network
+    points_mm: np.ndarray
+
+    def samples(
+        self,
+        label: str,
+        earlier: Trees | None,
+        patch_px: int,
+        cell_mm: float,
+        noise_mm: float,
+        count: int,
+        seed: tuple[int, ...],
+    ) -> Samples:
+        """Two samples from each of `count` scenes: where the earlier stages stop, and a tracker's miss of that."""
+
+        def make(rng: np.random.Generator, index: int) -> list[tuple]:
+            is_face = rng.random() < 0.88
+            if is_face:
+                scene, placed = self.portraits.scene(rng, self.data, index)
+                weight = 1.0 if self.portraits.has_shape[index % len(self.portraits.images)] else 0.6
+                head = start_near(rng, self.proposer, scene, placed)
+            else:
+                scene, placed, weight = (
+                    self.decoys[rng.integers(len(self.decoys)), :, :: rng.choice((-1, 1))],
+                    _DECOY,
+                    0.0,
+                )
+                head = nudged_head(rng, placed.head, 5.0)
+            frame, truth = scene[..., None], placed.head
+            find_eyes(self.eye_finder, frame, SCENE_LENS, head)
+            if not is_face and rng.random() < 0.4:  # a face has just left this place
+                head = nudged_head(rng, head, 18.0)
+            region = region_for(frame, SCENE_LENS, head)
+            if earlier is not None:
+                descend(earlier, 0, region, head)
+
+            records = []
+            is_far = rng.random() < 0.25  # these mostly teach the objective what a bad pose looks like
+            for spread_mm, share in ((0.3 * noise_mm, 1.0), (7.0, 0.15) if is_far else (noise_mm, 1.0)):
+                nudged = nudged_head(rng, head, spread_mm)
+                side = 1.0 if view_of(nudged, 1.0).yaw_rad > rng.uniform(-1, 1) * MIRROR_OVERLAP_RAD else -1.0
+                view, step = view_of(nudged, side), step_between(nudged, truth) * (MIRROR_SIGNS if side < 0 else 1)
+                features = point_features(region, view, self.points_mm, patch_px, cell_mm).astype(np.int8)
+                records.append((features, (view.yaw_rad, view.pitch_rad), step, weight * share, is_face))
+            return records
+
+        return Samples(*collect(f"{label}: samples", seed, count, make, 2 * count))
+
+
+def nudged_head(rng: np.random.Generator, head: np.ndarray, spread_mm: float) -> np.ndarray:
+    moved = head.copy()
+    take_step(moved, view_of(head, 1.0), rng.normal(0, spread_mm, 6) * _NOISE_SHAPE)
+    return moved

@@ -1,0 +1,49 @@
+"""Places from which the eye finder starts: the proposer's real answers, and a tracker's rougher guesses."""
+
+import math
+
+import cv2
+import numpy as np
+
+from firstpose.network import Network
+from firstpose.proposer import NOMINAL_PX_PER_MM, SCORE, X, Y, propose, pyramid
+from firstpose.view import facing_head
+
+from .dataset import Dataset
+from .degrading import degraded, log_uniform
+from .scenes import SCENE_LENS, SCENE_PX, SCENE_ZOOM, Placed, empty_scene, room_crop
+
+_LOW_SCORE = -3.5  # well below the engine's threshold, to have false proposals to spare
+
+
+def level_of(scene: np.ndarray) -> np.ndarray:
+    """The scene as the pyramid level that would find its face."""
+    return cv2.resize(cv2.resize(scene, (SCENE_PX // 2,) * 2), (SCENE_PX // SCENE_ZOOM,) * 2)
+
+
+def start_near(rng: np.random.Generator, proposer: Network, scene: np.ndarray, placed: Placed) -> np.ndarray:
+    if rng.random() < 0.55:
+        found = propose(proposer, level_of(scene), _LOW_SCORE, SCENE_PX, SCENE_PX)
+        found = found[np.hypot(*(found[:, X : Y + 1] - placed.pivot_px).T) < 45 * placed.px_per_mm]
+        if len(found):
+            return facing_head(SCENE_LENS, *found[found[:, SCORE].argmax(), X:])
+    x, y = placed.pivot_px + rng.normal(0, 15, 2).clip(-38, 38) * placed.px_per_mm
+    size = placed.px_per_mm * math.exp(rng.normal(0, 0.15))
+    return facing_head(SCENE_LENS, x, y, size, placed.roll_rad + rng.normal(0, 0.28))
+
+
+def false_starts(
+    rng: np.random.Generator, data: Dataset, proposer: Network, most: int
+) -> tuple[np.ndarray, list[np.ndarray]]:
+    """A picture without a face, and the places in it that look most like one."""
+    if rng.random() < 0.6:
+        image = empty_scene(rng, data)
+        found = propose(proposer, level_of(image), _LOW_SCORE, SCENE_PX, SCENE_PX)
+        anywhere = [_LOW_SCORE, SCENE_PX / 2, SCENE_PX / 2, NOMINAL_PX_PER_MM * SCENE_ZOOM, rng.normal(0, 0.3)]
+        found = found if len(found) else np.array([anywhere])
+    else:
+        image = degraded(rng, room_crop(rng, data, (480, 360), log_uniform(rng, 0.8, 1.5)))
+        found = np.concatenate(
+            [propose(proposer, level, _LOW_SCORE, 480, 360) for level in pyramid(image[..., None], 19.0)]
+        )
+    return image, [facing_head(SCENE_LENS, *row[X:]) for row in found[np.argsort(-found[:, SCORE])[:most]]]
