@@ -1,0 +1,102 @@
+"""Image files to frames. The header is checked before any pixel is decoded."""
+
+import io
+import math
+import warnings
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pi_heif
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+
+from firstpose import Camera, PoseEstimator
+from firstpose.frame import MAX_PIXELS, check_size
+
+MAX_BYTES = 32 * 2**20
+IMAGE_SUFFIXES = {".avif", ".bmp", ".heic", ".heif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
+SAMPLE_PHOTO = Path(__file__).with_name("sample.jpg")  # Eileen Collins, by NASA; public domain
+
+_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "PPM", "GIF", "AVIF", "HEIF")
+_PILLOW_DECODES = ("AVIF", "HEIF")  # OpenCV is faster for the rest, but lacks these or their rotation
+_FILM_DIAGONAL_MM = math.hypot(36, 24)
+
+pi_heif.register_heif_opener()
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # our own limit is checked below
+
+
+class TooLargeError(ValueError):
+    """The input is past a stated limit."""
+
+
+def check_byte_count(n_bytes: int) -> None:
+    if n_bytes > MAX_BYTES:
+        raise TooLargeError(f"the image is over the limit of {MAX_BYTES >> 20} MB")
+
+
+class Photo:
+    """An encoded image whose header is sound. Any fault in it is a ValueError that names the cause."""
+
+    def __init__(self, data: bytes) -> None:
+        if not data:
+            raise ValueError("the image is empty (0 bytes)")
+        check_byte_count(len(data))
+        try:
+            self._image = Image.open(io.BytesIO(data), formats=_FORMATS)
+        except Image.DecompressionBombError as error:
+            raise TooLargeError(f"the image is over the limit of {MAX_PIXELS // 10**6} megapixels") from error
+        except UnidentifiedImageError as error:
+            raise ValueError(f"this is not an image, or is cut short; the formats are {', '.join(_FORMATS)}") from error
+        except Exception as error:  # each of Pillow's readers has its own
+            raise ValueError("the image is truncated or damaged") from error
+        self._data, self.n_pixels = data, self._image.width * self._image.height
+        try:
+            check_size(*self._image.size)
+        except ValueError as error:
+            raise TooLargeError(error) from None
+
+    def decode(self, colour: bool = False) -> np.ndarray:
+        """The upright frame: grey, which is faster and all that the engine uses, or BGR."""
+        try:
+            if self._image.format in _PILLOW_DECODES:
+                rgb = np.asarray(ImageOps.exif_transpose(self._image).convert("RGB"))
+                return cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR if colour else cv2.COLOR_RGB2GRAY)
+            frame = cv2.imdecode(
+                np.frombuffer(self._data, np.uint8), cv2.IMREAD_COLOR if colour else cv2.IMREAD_GRAYSCALE
+            )
+        except Exception:
+            frame = None
+        if frame is None:
+            raise ValueError(f"the {self._image.format} image is truncated or damaged")
+        return frame
+
+    @property
+    def exif_fov_deg(self) -> float | None:
+        """The diagonal field of view from the 35 mm focal length, unless the photo was since cropped to a new shape."""
+        if self._image.format == "PNG" and "exif" not in self._image.info:
+            return None  # Pillow would decode the whole image to look for more
+        try:
+            tags = self._image.getexif().get_ifd(ExifTags.IFD.Exif)
+            focal_mm = float(tags[ExifTags.Base.FocalLengthIn35mmFilm])
+            taken = sorted(
+                float(tags.get(tag, 0)) for tag in (ExifTags.Base.ExifImageWidth, ExifTags.Base.ExifImageHeight)
+            )
+        except Exception:  # absent or damaged metadata is no reason to refuse the picture
+            return None
+        short, long = sorted(self._image.size)
+        if not 8 <= focal_mm <= 1200 or (taken[0] > 0 and abs(taken[1] / taken[0] * short / long - 1) > 0.02):
+            return None
+        return math.degrees(2 * math.atan(_FILM_DIAGONAL_MM / 2 / focal_mm))
+
+    def suit(self, estimator: PoseEstimator, frame: np.ndarray) -> PoseEstimator:
+        """The estimator with this photo's EXIF camera, if it had only an assumed one. `frame` is the decoded photo."""
+        if estimator.camera is None and estimator.fov_deg is None and (fov_deg := self.exif_fov_deg):
+            return replace(estimator, camera=Camera.from_fov(frame.shape[1], frame.shape[0], fov_deg, "exif"))
+        return estimator
+
+
+def read_photo(path: str | PathLike[str]) -> Photo:
+    with Path(path).open("rb") as file:
+        return Photo(file.read(MAX_BYTES + 1))
