@@ -1,0 +1,20 @@
+"""The `firstpose` command. It only wires the other packages together."""
+
+import typer
+
+from .calibration_commands import board, calibrate, camera
+from .pose_command import pose
+from .serve_command import serve
+from .shared import reporting_errors, version_option
+from .track_command import track
+from .train_command import rebuild_model
+
+app = typer.Typer(
+    help="Metric 6-DoF head pose from a webcam, a video or a photo.",
+    callback=version_option,
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # its tracebacks can print locals, which are images and tokens
+)
+for command in (pose, track, serve, board, calibrate, camera, rebuild_model):
+    app.command()(reporting_errors(command))

@@ -1,0 +1,129 @@
+"""Options and error reporting that the commands share."""
+
+import functools
+import inspect
+from collections.abc import Callable, Iterable
+from glob import glob
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from rich.console import Console
+from typer import Option
+
+from firstpose import PoseEstimator
+from firstpose.calibration import load_camera
+from firstpose.calibration.boards import parse_size
+from firstpose.media.sources import images_in
+from firstpose.proposer import EYE_DISTANCE_MM
+
+# Users' file names pass through these, so brackets must not be read as markup.
+stdout = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+stderr = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
+
+Force = Annotated[bool, Option("--force", help="Replace files that exist.")]
+Opentrack = Annotated[
+    str | None, Option(metavar="HOST:PORT", envvar="FIRSTPOSE_OPENTRACK", help="Send poses to opentrack's UDP input.")
+]
+
+
+def _engine_option(name: str, description: str, metavar: str | None = None) -> Any:
+    envvar = "FIRSTPOSE_" + name.upper().replace("-", "_")
+    return Option(f"--{name}", help=description, metavar=metavar, envvar=envvar, rich_help_panel="Camera and person")
+
+
+CameraName = Annotated[str | None, _engine_option("camera-name", "One of the file's several cameras.", "NAME")]
+CameraSize = Annotated[str | None, _engine_option("camera-size", "The image size, if the file lacks it.", "WxH")]
+
+
+def _estimator(
+    camera: Annotated[
+        Path | None, _engine_option("camera", "A ROS, OpenCV, Kalibr or .npz camera file.", "FILE")
+    ] = None,
+    camera_name: CameraName = None,
+    camera_size: CameraSize = None,
+    fov: Annotated[
+        float | None, _engine_option("fov", "The diagonal field of view, without a camera file.", "DEG")
+    ] = None,
+    eye_distance_mm: Annotated[
+        float, _engine_option("eye-distance-mm", "The person's own, for true scale.")
+    ] = EYE_DISTANCE_MM,
+    mirrored: Annotated[bool, _engine_option("mirrored", "The images are mirror images.")] = False,
+    min_eye_distance_px: Annotated[
+        float | None, _engine_option("min-eye-distance-px", "The smallest face to find.")
+    ] = None,
+    model: Annotated[Path | None, _engine_option("model", "A model file in place of the shipped one.", "FILE")] = None,
+) -> PoseEstimator:
+    if camera is None and (camera_name or camera_size):
+        raise ValueError("--camera-name and --camera-size need --camera")
+    return PoseEstimator(
+        load_camera(camera, camera_name, parse_size(camera_size) if camera_size else None) if camera else None,
+        fov_deg=fov,
+        eye_distance_mm=eye_distance_mm,
+        mirrored=mirrored,
+        min_eye_distance_px=min_eye_distance_px,
+        model=model,
+    )
+
+
+def options_of(factory: Callable[..., Any]) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Give a command the factory's options in place of its first parameter, which gets what the factory makes."""
+    shared = inspect.signature(factory).parameters
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @functools.wraps(command)
+        def run(**options: Any) -> None:
+            command(factory(**{name: options.pop(name) for name in shared}), **options)
+
+        parameters = [*list(inspect.signature(command).parameters.values())[1:], *shared.values()]
+        run.__dict__["__signature__"] = inspect.Signature(parameters)
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return run
+
+    return decorate
+
+
+with_estimator = options_of(_estimator)
+
+
+def image_paths(arguments: Iterable[Path]) -> list[Path]:
+    """Folders stand for their images. Patterns are expanded here because Windows' shells do not."""
+    paths = []
+    for argument in arguments:
+        matches = [argument] if argument.exists() else sorted(map(Path, glob(str(argument)))) or [argument]  # noqa: PTH207
+        paths += [path for match in matches for path in (images_in(match) if match.is_dir() else [match])]
+    return paths
+
+
+def report(error: ValueError | OSError, subject: object = None) -> None:
+    text = str(error)
+    if isinstance(error, OSError):
+        subject, text = error.filename or subject, error.strerror or text
+    stderr.print(f"error: {subject}: {text}" if subject else f"error: {text}", style="red")
+
+
+def reporting_errors(command: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(command)
+    def run(**options: Any) -> None:
+        try:
+            command(**options)
+        except BrokenPipeError:
+            raise
+        except (ValueError, OSError) as error:
+            report(error)
+            raise typer.Exit(1) from None
+
+    return run
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        stdout.print(f"firstpose {version('firstpose')}")
+        raise typer.Exit
+
+
+def version_option(
+    _: Annotated[bool, Option("--version", callback=_print_version, is_eager=True, help="Print the version.")] = False,
+) -> None:
+    pass

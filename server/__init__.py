@@ -1,0 +1,1 @@
+"""The web service (`app`), and a Python client for it (`client`)."""

@@ -1,0 +1,78 @@
+"""Who may talk to the server: no other web page, and off loopback nobody without the token."""
+
+import ipaddress
+import secrets
+from urllib.parse import quote, unquote, urlsplit
+
+from starlette.datastructures import MutableHeaders
+from starlette.requests import HTTPConnection
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from .settings import Settings
+
+_COOKIE = "firstpose_token"
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def checked_origin(text: str) -> str:
+    """An origin as browsers send it."""
+    parts = urlsplit(text.strip().lower())
+    if text in ("*", "null"):
+        return text
+    if not (parts.scheme and parts.netloc) or parts.path.strip("/"):
+        raise ValueError(f"{text!r} is not an origin; write it like https://example.com or http://localhost:5173")
+    default_port = {"http": ":80", "https": ":443"}.get(parts.scheme, "")
+    return f"{parts.scheme}://{parts.netloc.removesuffix(default_port)}"
+
+
+class AccessMiddleware:
+    def __init__(self, app: ASGIApp, settings: Settings) -> None:
+        self.app, self.settings = app, settings
+        self.allowed_hosts = {urlsplit(origin).hostname for origin in settings.allowed_origins} - {None}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan" or scope["path"] == "/healthz":
+            return await self.app(scope, receive, send)
+        connection = HTTPConnection(scope)
+        if refusal := self._refusal(connection):
+            status, detail = refusal
+            if scope["type"] == "websocket":
+                return await send({"type": "websocket.close", "code": 1008, "reason": detail})
+            challenge = {"WWW-Authenticate": "Bearer"} if status == 401 else None
+            return await JSONResponse({"detail": detail}, status, challenge)(scope, receive, send)
+
+        async def send_with_cookie(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                secure = "; Secure" if scope["scheme"] == "https" else ""
+                cookie = f"{_COOKIE}={quote(self.settings.token or '')}; Path=/; HttpOnly; SameSite=Strict{secure}"
+                MutableHeaders(scope=message).append("Set-Cookie", cookie)
+            await send(message)
+
+        # A browser opens a page with ?token=..., and the cookie carries it to what that page loads.
+        is_sign_in = self.settings.token and scope["path"] in ("/", "/docs") and "token" in connection.query_params
+        await self.app(scope, receive, send_with_cookie if is_sign_in else send)
+
+    def _refusal(self, connection: HTTPConnection) -> tuple[int, str] | None:
+        headers, token, allowed = connection.headers, self.settings.token, self.settings.allowed_origins
+        host, origin = headers.get("host", "").lower(), headers.get("origin")
+        if token is None:
+            # A name that anyone can point at 127.0.0.1 would make their page the same origin as ours.
+            name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
+            if not is_loopback(name) and name not in self.allowed_hosts:
+                return 403, "this host name is not allowed; use localhost, or see --allow-origin"
+        else:
+            scheme, _, bearer = headers.get("authorization", "").partition(" ")
+            offered = [bearer if scheme.lower() == "bearer" else "", connection.query_params.get("token", "")]
+            offered.append(unquote(connection.cookies.get(_COOKIE, "")))
+            if not any(secrets.compare_digest(text.encode(), token.encode()) for text in offered):
+                return 401, "a token is needed: send 'Authorization: Bearer TOKEN', or add ?token=TOKEN"
+        if origin is not None and origin.lower().partition("://")[2] != host and not {origin, "*"} & set(allowed):
+            return 403, "pages from this origin are not allowed; see --allow-origin"
+        return None

@@ -1,0 +1,110 @@
+"""The FastAPI application."""
+
+import threading
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Literal
+
+from fastapi import FastAPI, HTTPException, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.middleware.cors import CORSMiddleware
+from fastapi.responses import FileResponse, JSONResponse, PlainTextResponse
+from fastapi.staticfiles import StaticFiles
+from fastapi_offline import FastAPIOffline
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from typing_extensions import TypedDict
+
+from firstpose.media.decoding import SAMPLE_PHOTO, TooLargeError
+from firstpose.media.sources import open_source
+from firstpose.model import Model, shipped_model
+
+from . import calibration_routes, photo_routes, stream_routes
+from .access import AccessMiddleware
+from .own_source import tracking_own_source
+from .schema import Problem, described
+from .service import Service
+from .settings import Settings
+
+_PAGE = Path(__file__).with_name("page")
+_PAGE_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; img-src 'self' blob: data:; frame-ancestors 'none'",
+    "Referrer-Policy": "no-referrer",
+}
+
+
+class Health(TypedDict):
+    status: Literal["ok"]
+
+
+class Mesh(TypedDict):
+    """The mean face in the head frame. `landmarks_px` follows the order of its vertices."""
+
+    vertices_mm: list[list[float]]
+    triangles: list[list[int]]
+
+
+def create_app(settings: Settings | None = None) -> FastAPI:
+    """The kernels are warm by the time this returns, because the settings hold an estimator."""
+    settings = settings or Settings()
+    service, stop = Service(settings), threading.Event()
+    source = None if settings.source is None else open_source(settings.source, stop=stop)
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        async with AsyncExitStack() as stack:
+            stack.callback(service.close)
+            if source:
+                await stack.enter_async_context(tracking_own_source(service, source, stop))
+            yield
+
+    # FastAPI's own /docs would load its scripts from a CDN.
+    app = FastAPIOffline(
+        title="firstpose",
+        version=version("firstpose"),
+        description="Metric 6-DoF head pose. Video goes to the websocket /v1/stream, which OpenAPI cannot describe.",
+        lifespan=lifespan,
+        redoc_url=None,
+        swagger_ui_parameters={"validatorUrl": None},
+    )
+    app.state.service = service
+    app.add_middleware(AccessMiddleware, settings=settings)
+    if settings.allowed_origins:
+        app.add_middleware(
+            CORSMiddleware, allow_origins=settings.allowed_origins, allow_methods=["*"], allow_headers=["*"]
+        )
+    for error_type in (ValueError, RequestValidationError):
+        app.add_exception_handler(error_type, _bad_input)
+    for routes in (photo_routes, stream_routes, calibration_routes):
+        app.include_router(routes.router)
+
+    @app.get("/healthz", responses={503: {"model": Problem}})
+    async def health() -> Health:
+        if service.failure:
+            raise HTTPException(503, "the video source failed; the server's log says why")
+        return {"status": "ok"}
+
+    @app.get("/metrics", response_class=PlainTextResponse)
+    async def metrics() -> Response:
+        return Response(generate_latest(service.metrics.registry), media_type=CONTENT_TYPE_LATEST)
+
+    @app.get("/v1/mesh")
+    async def mesh() -> Mesh:
+        model = settings.estimator.model if isinstance(settings.estimator.model, Model) else shipped_model()
+        return {"vertices_mm": model.mesh_mm.round(2).tolist(), "triangles": model.triangles.tolist()}
+
+    @app.get("/", include_in_schema=False)
+    async def page() -> Response:
+        return FileResponse(_PAGE / "index.html", headers=_PAGE_HEADERS)
+
+    @app.get("/page/sample.jpg", include_in_schema=False)
+    async def sample() -> Response:
+        return FileResponse(SAMPLE_PHOTO)
+
+    app.mount("/page", StaticFiles(directory=_PAGE))
+    return app
+
+
+async def _bad_input(_: Request, error: Exception) -> Response:
+    return JSONResponse({"detail": described(error)}, 413 if isinstance(error, TooLargeError) else 400)

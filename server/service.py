@@ -1,0 +1,59 @@
+"""What one running server's routes share."""
+
+import asyncio
+import os
+import sys
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from starlette.requests import HTTPConnection
+
+from firstpose.media.opentrack import OpentrackSender
+
+from .hub import Hub
+from .metrics import Metrics
+from .settings import Settings
+from .uploads import Uploads
+
+Result = TypeVar("Result")
+
+
+class Worker(ThreadPoolExecutor):
+    """One thread, so that one image at a time is in memory, and a kind of work cannot crowd out another."""
+
+    def __init__(self, name: str, yields: bool) -> None:
+        super().__init__(1, f"firstpose-{name}", _lower_priority if yields else None)
+
+    def run(self, function: Callable[..., Result], *arguments: Any) -> "asyncio.Future[Result]":
+        return asyncio.get_running_loop().run_in_executor(self, function, *arguments)
+
+
+def _lower_priority() -> None:
+    if sys.platform == "linux":  # elsewhere this would lower the whole process
+        thread = threading.get_native_id()
+        os.setpriority(os.PRIO_PROCESS, thread, os.getpriority(os.PRIO_PROCESS, thread) + 10)
+
+
+class Service:
+    def __init__(self, settings: Settings) -> None:
+        self.settings, self.metrics, self.hub, self.uploads = settings, Metrics(), Hub(), Uploads(settings)
+        self.frames, self.photos = Worker("frames", yields=False), Worker("photos", yields=True)
+        self.calibrations = Worker("calibrations", yields=True)
+        self.opentrack = OpentrackSender(settings.opentrack) if settings.opentrack else None
+        self.opentrack_owner: object | None = None  # one stream at a time, or two heads would fight over the view
+        self.failure: str | None = None
+        self.n_streams = self.n_listeners = 0
+        self.metrics.streams.set_function(lambda: self.n_streams)
+        self.metrics.listeners.set_function(lambda: self.n_listeners)
+
+    def close(self) -> None:
+        for worker in (self.frames, self.photos, self.calibrations):
+            worker.shutdown(wait=False, cancel_futures=True)
+        if self.opentrack:
+            self.opentrack.close()
+
+
+def service_of(connection: HTTPConnection) -> Service:
+    return connection.app.state.service

@@ -1,0 +1,23 @@
+"""How a server is set up, and its limits."""
+
+from dataclasses import dataclass, field
+
+from firstpose import PoseEstimator
+
+
+@dataclass(frozen=True)
+class Settings:
+    """`estimator` holds the defaults that a request may override."""
+
+    estimator: PoseEstimator = field(default_factory=PoseEstimator)
+    token: str | None = field(default=None, repr=False)
+    allowed_origins: tuple[str, ...] = ()
+    source: str | None = field(default=None, repr=False)  # a video source that the server itself tracks
+    source_name: str = "default"
+    opentrack: str | None = None
+    named_streams: bool = True
+    max_streams: int = 64
+    max_listeners: int = 256
+    max_requests: int = 64  # uploads being received, queued or worked on
+    max_buffered_bytes: int = 256 * 2**20  # of those uploads together
+    upload_timeout_s: float = 60.0
