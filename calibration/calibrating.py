@@ -76,7 +76,7 @@ def calibrate_video(
 
     `tell` gets the number of views so far and advice for the person who holds the board.
     """
-    finder, views, signatures, due_s = _Finder(board), [], [], -math.inf
+    finder, views, signatures, due_s = _Finder(board), list[BoardView](), list[np.ndarray](), -math.inf
     for number, timestamp_s, image in source.frames:
         if timestamp_s < due_s:
             continue

@@ -60,7 +60,7 @@ def _is_flat(own: np.ndarray) -> bool:
 def most_varied(views: Sequence[BoardView], count: int) -> list[BoardView]:
     """Up to `count` views, in their order, without repeats: each pick is the farthest from those before it."""
     signatures = np.array([signature(view) for view in views])
-    distances, chosen = np.full(len(views), np.inf), []
+    distances, chosen = np.full(len(views), np.inf), list[int]()
     while len(chosen) < count and distances.max(initial=0) > REPEAT_DISTANCE:
         chosen.append(int(distances.argmax()))
         distances = np.minimum(distances, np.linalg.norm(signatures - signatures[chosen[-1]], axis=1))

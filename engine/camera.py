@@ -77,7 +77,7 @@ class Camera:
         """The diagonal field of view. Distortion counts wherever its model reaches the corners."""
         corners = (-0.5, -0.5), (self.width - 0.5, self.height - 0.5)
         for lens in (self.lens(), replace(self, distortion=()).lens()):
-            cosine = float(np.dot(*(ray_through(lens, *corner) for corner in corners)))
+            cosine = float(np.dot(ray_through(lens, *corners[0]), ray_through(lens, *corners[1])))
             if math.isfinite(cosine):
                 return math.degrees(math.acos(max(-1, min(cosine, 1))))
         return 180.0
@@ -96,9 +96,11 @@ class Camera:
         cx, cy = (self.cx + 0.5) * scale_x - 0.5, (self.cy + 0.5) * scale_y - 0.5
         return replace(self, width=width, height=height, fx=fx, fy=fy, cx=cx, cy=cy, rescaled=True)
 
-    def project(self, points_mm: ArrayLike, mirrored: bool = False) -> np.ndarray:
+    def project(self, points_mm: ArrayLike) -> np.ndarray:
         """The pixels, as rows, of points in the camera's frame."""
-        return project_points(self.lens(mirrored), np.array(points_mm, float, order="C").reshape(-1, 3))
+        return project_points(
+            self.lens(), np.eye(3), np.zeros(3), np.array(points_mm, float, order="C").reshape(-1, 3)
+        )[0]
 
     def lens(self, mirrored: bool = False) -> np.ndarray:
         """The array that the engine's kernels take."""

@@ -7,13 +7,14 @@ import numpy as np
 from .features import PATCH_MM, point_features
 from .jit import kernel
 from .patch import Region, cut_region
-from .trees import N_OUTPUTS, Trees, evaluate_trees
+from .trees import LOG_ERROR, N_OUTPUTS, Trees, evaluate_trees
 from .vectors import length
 from .view import MIRROR_SIGNS, take_step, view_of
 
 MIRROR_OVERLAP_RAD = math.radians(8)  # the trees know yaws down to minus this, so both sides can see a frontal face
 _REGION_MM_PER_PX = 2.7
-_RESUME_STAGES = 3  # a stream runs at least this many, so that the last frame's answer is forgotten
+_MOST_RETREATS = 3
+_RESUME_STAGES = 2  # a stream runs at least this many, so that the last frame's answer is forgotten
 
 
 def resume_stage(trees: Trees) -> int:
@@ -54,15 +55,18 @@ def step_size_mm(step: np.ndarray) -> float:
 def descend(trees: Trees, first_stage: int, region: Region, head: np.ndarray) -> np.ndarray:
     """Move the head through the stages from `first_stage` on, and return the last one's outputs.
 
-    While the opening step is longer than that stage's learning radius, the stage before it takes over.
+    After a step beyond a stage's learning radius, the stage before it takes over. So does an earlier one if the last
+    suspects an error beyond its radius.
     """
-    stage = first_stage
+    stage, n_retreats = first_stage, 0
     while True:
         outputs = look(trees, stage, region, head)
         take_step(head, view_of(head, 1.0), outputs)
-        if stage == first_stage > 0 and step_size_mm(outputs) > trees.radius_mm[stage]:
-            stage = first_stage = stage - 1
-        elif stage == len(trees.cell_mm) - 1:
-            return outputs
-        else:
+        if n_retreats < _MOST_RETREATS and step_size_mm(outputs) > trees.radius_mm[stage]:
+            stage, n_retreats = max(stage - 1, 0), n_retreats + 1
+        elif stage < len(trees.cell_mm) - 1:
             stage += 1
+        elif n_retreats < _MOST_RETREATS and math.exp(outputs[LOG_ERROR]) > trees.radius_mm[stage]:
+            stage, n_retreats = max(stage - 2, 0), n_retreats + 2
+        else:
+            return outputs

@@ -14,6 +14,7 @@ from .camera import ASSUMED_FOV_DEG, Camera, checked_fov_deg
 from .cascade import descend, region_for, step_size_mm
 from .eye_finder import find_eyes
 from .frame import checked_frame
+from .lens import project
 from .model import Model, load_model, shipped_model
 from .objective import NO_FACE_MM, expected_error_mm
 from .pose import Pose, Sight, head_from_pose
@@ -100,9 +101,9 @@ class PoseEstimator:
         height, width, _ = frame.shape
         camera, lens = _optics(self.camera, self.fov_deg, self.mirrored, width, height)
         head_scale = self.eye_distance_mm / EYE_DISTANCE_MM
-        sight = Sight(camera, self.mirrored, head_scale, model.mesh_mm, model.triangles, model.judge.covariance)
+        sight = Sight(camera, lens, head_scale, model.mesh_mm, model.triangles, model.judge.covariance)
         usual_px = max(_LEAST_EYE_DISTANCE_PX, 20 * (width * height / (640 * 480)) ** 0.25)
-        return Search(model, frame, lens, sight, self.min_eye_distance_px or usual_px)
+        return Search(model, frame, sight, self.min_eye_distance_px or usual_px)
 
 
 @lru_cache(256)
@@ -126,7 +127,7 @@ class _CompileNotice(event.Listener):
 
 @cache
 def _say_compiling() -> None:
-    logging.getLogger("firstpose").warning("firstpose: compiling its kernels for this processor (about 20 s, once)")
+    logging.getLogger("firstpose").warning("firstpose: compiling its kernels for this processor (about 15 s, once)")
 
 
 @lru_cache(1)
@@ -139,4 +140,6 @@ def _warm_up(model: Model) -> None:
         propose(model.proposer, frame[..., 0], 0.0, 16, 16)
         find_eyes(model.eye_finder, frame, lens, head)
         step_size_mm(descend(model.trees, 0, region_for(frame, lens, head), head))
-        camera.project(view_of(head, 1.0).pivot_mm)
+        pivot_mm = view_of(head, 1.0).pivot_mm
+        project(lens, pivot_mm)
+        camera.project(pivot_mm)

@@ -7,7 +7,7 @@ import numpy as np
 from .jit import kernel
 from .network import ACTIVATION_SCALE, Network, run_network
 from .patch import Region, cut_region, sample_patch
-from .vectors import rotated, scaled, set_row
+from .vectors import length, rotated, scaled, set_row
 from .view import LEVER_MM, PIVOT_MM, in_view_mm, take_step, view_of
 
 CROP_PX = 40
@@ -15,11 +15,18 @@ CROP_MM = 210.0
 # The network's outputs: a logit, the point between the eyes in units of LEVER_MM, the log of the growth in the
 # eyes' distance, their tilt, and the head's yaw and pitch in the upright view. Angles are in radians.
 SCORE, EYES_X, EYES_Y, GROWTH, ROLL, YAW, PITCH = range(7)
+HOPELESS_LOGIT, _SURE_LOGIT = -2.0, 1.0
+_MOST_LOOKS = 3
+_SETTLED_MM = 9.0
 
 
 def find_eyes(network: Network, frame: np.ndarray, lens: np.ndarray, head: np.ndarray) -> float:
-    """Move the head onto the face that is near it. Returns the logit that there is one."""
-    return _place_head(network, crop_near(frame, lens, head), head)
+    """Move the head onto the face that is near it, looking again while it moves far. Returns the logit of a face."""
+    for _ in range(_MOST_LOOKS):
+        logit, moved_mm = _place_head(network, crop_near(frame, lens, head), head)
+        if logit < HOPELESS_LOGIT or (moved_mm < _SETTLED_MM and logit > _SURE_LOGIT):
+            break
+    return logit
 
 
 def crop_near(frame: np.ndarray, lens: np.ndarray, head: np.ndarray) -> np.ndarray:
@@ -46,7 +53,7 @@ def _standard_crop(region: Region, head: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _place_head(network: Network, crop: np.ndarray, head: np.ndarray) -> float:
+def _place_head(network: Network, crop: np.ndarray, head: np.ndarray) -> tuple[float, float]:
     fixed, found = run_network(network, crop)[1, 1], np.empty(PITCH + 1)
     for index in range(len(found)):
         found[index] = fixed[index] / ACTIVATION_SCALE
@@ -62,4 +69,4 @@ def _place_head(network: Network, crop: np.ndarray, head: np.ndarray) -> float:
     step[3] = found[EYES_X] * LEVER_MM + cos * x_mm - sin * y_mm
     step[4] = found[EYES_Y] * LEVER_MM + sin * x_mm + cos * y_mm
     take_step(head, view, step)
-    return found[SCORE]
+    return found[SCORE], math.hypot(length((step[3], step[4], 1.5 * step[5])), step[2] / 2)

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from .jit import helper, kernel
-from .vectors import Vector, row, unit
+from .vectors import Vector, dot, row, unit
 
 FX, FY, CX, CY, FISHEYE, DISTORTION = range(6)
 N_COEFFICIENTS = 14
@@ -21,7 +21,7 @@ def make_lens(
     return np.array([fx, fy, cx, cy, fisheye, *distortion, *[0] * (N_COEFFICIENTS - len(distortion))], np.float64)
 
 
-@helper
+@kernel
 def project(lens: np.ndarray, point: Vector) -> tuple[float, float]:
     """The pixel of a point in the camera's frame."""
     if lens[FISHEYE]:
@@ -72,8 +72,17 @@ def ray_through(lens: np.ndarray, x_px: float, y_px: float) -> Vector:
 
 
 @kernel
-def project_points(lens: np.ndarray, points: np.ndarray) -> np.ndarray:
-    pixels = np.empty((len(points), 2))
+def project_points(
+    lens: np.ndarray, linear: np.ndarray, translation: np.ndarray, points: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The pixels of `linear @ point + translation`, and their left, top, right and bottom bounds."""
+    pixels, box = np.empty((len(points), 2)), np.empty(4)
+    to_x, to_y, to_z = row(linear, 0), row(linear, 1), row(linear, 2)
+    left, top, right, bottom = math.inf, math.inf, -math.inf, -math.inf
     for index in range(len(points)):
-        pixels[index, 0], pixels[index, 1] = project(lens, row(points, index))
-    return pixels
+        point = row(points, index)
+        moved = dot(to_x, point) + translation[0], dot(to_y, point) + translation[1], dot(to_z, point) + translation[2]
+        x, y = pixels[index, 0], pixels[index, 1] = project(lens, moved)
+        left, top, right, bottom = min(left, x), min(top, y), max(right, x), max(bottom, y)
+    box[0], box[1], box[2], box[3] = left, top, right, bottom
+    return pixels, box

@@ -19,11 +19,12 @@ from .proposer import CELL_PX
 from .trees import N_OUTPUTS, Trees
 
 FORMAT_VERSION = 1
+N_VERTICES = 468
 _MAX_UNPACKED_BYTES = 256 * 2**20
 
 # Each array's type and shape. A name in a shape stands for the same size wherever it appears.
 _ARRAYS: dict[str, tuple[type, tuple[int | str, ...]]] = {
-    "mesh_mm": (np.float64, ("vertices", 3)),
+    "mesh_mm": (np.float64, (N_VERTICES, 3)),
     "triangles": (np.int64, ("triangles", 3)),
     "points_mm": (np.float64, ("points", 3)),
     "patch_px": (np.int64, ("stages",)),
@@ -90,7 +91,7 @@ def model_from_arrays(arrays: Mapping[str, np.ndarray]) -> Model:
         raise ValueError("its trees are not complete")
     if not np.isin(arrays["patch_px"], range(16, 257, 8)).all():
         raise ValueError("patch_px must be multiples of 8 from 16 to 256")
-    if not 0 <= arrays["triangles"].min() <= arrays["triangles"].max() < sizes["vertices"]:
+    if not 0 <= arrays["triangles"].min() <= arrays["triangles"].max() < N_VERTICES:
         raise ValueError("a triangle names a vertex that the mesh lacks")
     if (arrays["error_weights"] < 0).any():
         raise ValueError("error_weights are negative")
@@ -100,7 +101,7 @@ def model_from_arrays(arrays: Mapping[str, np.ndarray]) -> Model:
         raise ValueError("its localiser's networks have the wrong strides")
     trees = Trees(*(np.ascontiguousarray(arrays[name]) for name in Trees._fields))
     judge = Judge(*(arrays[name] for name in Judge._fields))
-    return Model(arrays["mesh_mm"], arrays["triangles"], proposer, eye_finder, trees, judge)
+    return Model(np.ascontiguousarray(arrays["mesh_mm"]), arrays["triangles"], proposer, eye_finder, trees, judge)
 
 
 def layers_to_arrays(name: str, layers: Sequence[Layer]) -> dict[str, np.ndarray]:

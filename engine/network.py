@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import uint64
 
 from . import simd
 from .jit import helper, kernel
@@ -32,7 +33,8 @@ class Network(NamedTuple):
 
 
 def pack_network(layers: Sequence[Layer]) -> Network:
-    shapes, weights, n_inputs = [], [], 1
+    shapes: list[tuple[int, int, int, int]] = []
+    weights, n_inputs = [], 1
     for layer in layers:
         size, n_outputs = len(layer.weights), layer.biases.size
         if (
@@ -96,11 +98,16 @@ def _convolve(
     height, width, n_outputs = target.shape[0] - 2, target.shape[1] - 2, target.shape[2]
     n_inputs, n_pixels = source.shape[2], height * width
     pitch, run = source.shape[1] * n_inputs, size * n_inputs
+    taps = np.empty(size * run // 2, np.int64)  # where each pair of inputs lies from the window's corner
+    for line in range(size):
+        for pair in range(run // 2):
+            taps[line * (run // 2) + pair] = line * pitch + 2 * pair
+    out_pitch = (width + 2) * n_outputs
     reads, writes = np.empty(n_pixels + _PIXEL_BLOCK, np.int64), np.empty(n_pixels + _PIXEL_BLOCK, np.int64)
     for y in range(height):
         for x in range(width):
-            reads[y * width + x] = (y * stride + 1 - padding) * pitch + (x * stride + 1 - padding) * n_inputs
-            writes[y * width + x] = ((y + 1) * (width + 2) + x + 1) * n_outputs
+            reads[uint64(y * width + x)] = (y * stride + 1 - padding) * pitch + (x * stride + 1 - padding) * n_inputs
+            writes[uint64(y * width + x)] = (y + 1) * out_pitch + (x + 1) * n_outputs
     for spare in range(n_pixels, n_pixels + _PIXEL_BLOCK):  # the last block repeats the first pixel
         reads[spare], writes[spare] = reads[0], writes[0]
 
@@ -108,30 +115,20 @@ def _convolve(
     for channel in range(0, n_outputs, CHANNEL_BLOCK):
         for pixel in range(0, n_pixels, _PIXEL_BLOCK):
             a = b = c = d = simd.load(biases, channel), simd.load(biases, channel + simd.LANES)
-            at_a, at_b, at_c, at_d = reads[pixel], reads[pixel + 1], reads[pixel + 2], reads[pixel + 3]
-            weight = channel * size * run
-            for line in range(size):
-                for pair in range(run >> 1):
-                    at = line * pitch + 2 * pair
-                    both = simd.load_pairs(weights, weight), simd.load_pairs(weights, weight + CHANNEL_BLOCK)
-                    a = _accumulate(a, both, simd.load_splat(source, at_a + at))
-                    b = _accumulate(b, both, simd.load_splat(source, at_b + at))
-                    c = _accumulate(c, both, simd.load_splat(source, at_c + at))
-                    d = _accumulate(d, both, simd.load_splat(source, at_d + at))
-                    weight += 2 * CHANNEL_BLOCK
-            for half in range(2):
-                at = channel + half * simd.LANES
-                simd.store(target, writes[pixel] + at, _activate(a[half], lowest))
-                simd.store(target, writes[pixel + 1] + at, _activate(b[half], lowest))
-                simd.store(target, writes[pixel + 2] + at, _activate(c[half], lowest))
-                simd.store(target, writes[pixel + 3] + at, _activate(d[half], lowest))
+            of_a, of_b, of_c, of_d = uint64(pixel), uint64(pixel + 1), uint64(pixel + 2), uint64(pixel + 3)
+            at_a, at_b, at_c, at_d = reads[of_a], reads[of_b], reads[of_c], reads[of_d]
+            for tap in range(len(taps)):
+                at, weight = taps[tap], channel * size * run + tap * 2 * CHANNEL_BLOCK
+                both = simd.load_pairs(weights, weight), simd.load_pairs(weights, weight + CHANNEL_BLOCK)
+                a = _accumulate(a, both, simd.load_splat(source, at_a + at))
+                b = _accumulate(b, both, simd.load_splat(source, at_b + at))
+                c = _accumulate(c, both, simd.load_splat(source, at_c + at))
+                d = _accumulate(d, both, simd.load_splat(source, at_d + at))
+            for of, sums in ((of_a, a), (of_b, b), (of_c, c), (of_d, d)):
+                low, high = sums[0] >> _WEIGHT_BITS, sums[1] >> _WEIGHT_BITS
+                simd.store_clamped(target, writes[of] + channel, low, high, lowest)
 
 
 @helper
 def _accumulate(sums: Any, weights: Any, inputs: Any) -> Any:
     return sums[0] + simd.dot_pairs(weights[0], inputs), sums[1] + simd.dot_pairs(weights[1], inputs)
-
-
-@helper
-def _activate(sums: Any, lowest: int) -> Any:
-    return simd.at_most(simd.at_least(sums >> _WEIGHT_BITS, lowest), 32767)

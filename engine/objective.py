@@ -43,7 +43,7 @@ def expected_error_mm(error_weights: np.ndarray, outputs: np.ndarray) -> float:
 
 
 def evidence(outputs: np.ndarray, view: View, px_per_mm: float, eyes_logit: float) -> list[float]:
-    log_error, faceness, yaw, pitch = outputs[LOG_ERROR], outputs[FACENESS], view.yaw_rad, view.pitch_rad
+    log_error, faceness, yaw, pitch = outputs.item(LOG_ERROR), outputs.item(FACENESS), view.yaw_rad, view.pitch_rad
     blur = max(0.0, math.log(0.5 / px_per_mm))
     step = math.log(step_size_mm(outputs) + 1)
     of_view = abs(yaw), yaw * yaw, pitch, pitch * pitch

@@ -14,6 +14,7 @@ from .view import View, on_view_plane, view_of
 
 GREY_SCALE = 16  # region pixels keep four bits that averaging gains, which matters in the dark
 _MAX_TAPS = 3  # a side; beyond this, big faces are subsampled so that their cost stays flat
+_CACHE_LINE_BYTES, _ROWS_AHEAD = 64, 3
 _BLOCK_PX = simd.LANES  # the lens is evaluated exactly at the corners of blocks, and interpolated inside
 _RAMP = np.arange(_BLOCK_PX, dtype=np.float32) / np.float32(_BLOCK_PX)
 
@@ -90,7 +91,15 @@ def _average(
 ) -> None:
     gain = round(256 * GREY_SCALE / len(taps) ** 2)
     is_colour = frame.shape[2] >= 3
+    column_bytes = shrink * frame.strides[1]
+    columns_per_line = max(1, _CACHE_LINE_BYTES // max(1, abs(column_bytes)))
     for out_y in range(out.shape[0] - 1):
+        # A new frame is not in the cache, and the processor does not foresee such short runs.
+        for tap_y in range(len(taps)):
+            ahead_y = first_y + (out_y + _ROWS_AHEAD) * shrink + tap_y * spacing
+            ahead = np.intp(frame.ctypes.data) + ahead_y * frame.strides[0] + first_x * frame.strides[1]
+            for out_x in range(0, out.shape[1], columns_per_line):
+                simd.prefetch(ahead + out_x * column_bytes)
         for out_x in range(out.shape[1] - 1):
             blue = green = red = 0
             for tap_y in range(len(taps)):

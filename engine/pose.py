@@ -10,10 +10,11 @@ from numpy.typing import ArrayLike
 
 from . import rotations
 from .camera import Camera
+from .lens import project_points
 from .view import LEVER_MM, MIRROR_SIGNS, PIVOT_MM, view_of
 
 _PIVOT_MM = np.array(PIVOT_MM)
-_EYE_CORNERS = [33, 133, 362, 263]
+_EYE_CORNERS, _EYE_CENTRES = np.array([33, 133, 362, 263]), np.array([[0.5, 0.5, 0, 0], [0, 0, 0.5, 0.5]])
 _FLIP_YZ = np.diag([1.0, -1, -1, 1])
 
 
@@ -21,7 +22,7 @@ class Sight(NamedTuple):
     """How a frame's faces are seen: what a pose needs to reach pixels and uncertainty."""
 
     camera: Camera
-    mirrored: bool
+    lens: np.ndarray  # which knows about mirroring
     head_scale: float  # the person's eye distance over the model's
     mesh_mm: np.ndarray  # at the model's size
     triangles: np.ndarray
@@ -45,8 +46,8 @@ class Pose:
     sight: Sight | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
-        if self.sight is not None:
-            return  # the engine's own poses are sound, and this check would cost a tenth of a frame
+        if self.sight is not None and np.shape(self.rotation) == (3, 3) and np.shape(self.translation_mm) == (3,):
+            return  # the engine's own poses are sound, and the full check would cost a tenth of a frame
         rotation, translation_mm = np.array(self.rotation, float), np.array(self.translation_mm, float).ravel()
         if rotation.shape != (3, 3) or not (np.abs(rotation) < 1.01).all():
             raise ValueError("rotation must be a 3x3 rotation matrix; for a rotation vector use Pose.from_rvec_tvec")
@@ -130,26 +131,30 @@ class Pose:
         """The face's 468 vertices in the head frame."""
         return self._seen.mesh_mm * self._seen.head_scale
 
-    @cached_property
+    @property
     def landmarks(self) -> np.ndarray:
         """The pixels of `mesh_mm`, hidden vertices included."""
-        return self.project(self.mesh_mm)
+        return self._projected_mesh[0]
 
     @property
     def eyes_px(self) -> np.ndarray:
         """The centres of the person's right eye, then the left."""
-        corners = self.landmarks[_EYE_CORNERS]
-        return (corners[::2] + corners[1::2]) / 2
+        return _EYE_CENTRES.dot(self.landmarks.take(_EYE_CORNERS, 0))
 
     @property
     def box_px(self) -> np.ndarray:
         """The left, top, right and bottom of the landmarks. It may reach outside the frame."""
-        by_axis = self.landmarks.T.copy()
-        return np.concatenate([by_axis.min(1), by_axis.max(1)])
+        return self._projected_mesh[1]
 
     def project(self, points_mm: ArrayLike) -> np.ndarray:
         """The pixels, in the frame as it was given, of points in the head frame."""
-        return self.camera.project(np.asarray(points_mm) @ self.rotation.T + self.translation_mm, self._seen.mirrored)
+        points_mm = np.array(points_mm, float, order="C").reshape(-1, 3)
+        return project_points(self._seen.lens, self.rotation, self.translation_mm, points_mm)[0]
+
+    @cached_property
+    def _projected_mesh(self) -> tuple[np.ndarray, np.ndarray]:
+        seen = self._seen
+        return project_points(seen.lens, self.rotation * seen.head_scale, self.translation_mm, seen.mesh_mm)
 
     @property
     def covariance(self) -> np.ndarray:

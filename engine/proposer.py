@@ -5,7 +5,6 @@ import math
 import cv2
 import numpy as np
 
-from .frame import grey_of
 from .jit import kernel
 from .network import ACTIVATION_SCALE, Network, run_network
 
@@ -18,29 +17,32 @@ CELL_CENTRE_PX = 0.5
 # The network's outputs at a cell, and a proposal's columns.
 SCORE, X, Y, SIZE, ROLL = range(5)
 _SMALLEST_LEVEL_PX = 14
+_OVERLAP = 1.09  # the network also knows faces this far outside its band, so the largest level can be smaller
 
 # On a log scale exposure is an offset, which the first layer's zero-sum filters ignore.
 LOG_GREY = np.rint((np.log(np.arange(256) + 8) - 4.5) * ACTIVATION_SCALE).astype(np.int16)
 
 
-def pyramid(frame: np.ndarray, min_eye_distance_px: float) -> list[np.ndarray]:
-    """Grey levels of a (height, width, channels) frame, smallest first, which puts the largest faces first."""
-    height, width, _ = frame.shape
-    scale = SMALLEST_EYES_PX / min_eye_distance_px
-    if min(height, width) * scale < _SMALLEST_LEVEL_PX:
-        return []
-    source = grey_of(frame)
-    levels: list[np.ndarray] = []
+def level_sizes(width: int, height: int, min_eye_distance_px: float) -> list[tuple[int, int]]:
+    """Smallest first, which puts the largest faces first."""
+    scale, sizes = SMALLEST_EYES_PX / _OVERLAP / min_eye_distance_px, []
     while min(height, width) * scale >= _SMALLEST_LEVEL_PX:
-        size = round(width * scale), round(height * scale)
-        if len(levels) >= 2:
-            source = levels[-2]
-        # Linear resizing averages enough up to a factor of two, and is far faster than by area.
-        while source.shape[1] > 2 * size[0] + 2:
-            source = cv2.resize(source, (source.shape[1] // 2, source.shape[0] // 2))
-        levels.append(cv2.resize(source, size))
+        sizes.append((round(width * scale), round(height * scale)))
         scale /= LEVEL_RATIO
-    return levels[::-1]
+    return sizes[::-1]
+
+
+class Pyramid:
+    """Shrunken copies of a grey image, made when asked for."""
+
+    def __init__(self, grey: np.ndarray) -> None:
+        self._octaves = [grey]
+
+    def level(self, size: tuple[int, int]) -> np.ndarray:
+        # Linear resizing averages enough up to a factor of two, and is far faster than by area.
+        while (last := self._octaves[-1]).shape[1] >= 2 * size[0]:
+            self._octaves.append(cv2.resize(last, (last.shape[1] // 2, last.shape[0] // 2)))
+        return cv2.resize(next(octave for octave in self._octaves if octave.shape[1] < 2 * size[0]), size)
 
 
 @kernel

@@ -28,7 +28,8 @@ def quaternion_from_rotation(rotation: np.ndarray) -> list[float]:
         (xz + zx, yz + zy, 1 - xx - yy + zz, yx - xy),
         (zy - yz, xz - zx, yx - xy, 1 + xx + yy + zz),
     )
-    best = rows[max(range(4), key=lambda index: rows[index][index])]
+    diagonal = rows[0][0], rows[1][1], rows[2][2], rows[3][3]
+    best = rows[diagonal.index(max(diagonal))]
     norm = math.copysign(math.hypot(*best), best[3])
     return [value / norm for value in best]
 

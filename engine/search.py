@@ -1,5 +1,6 @@
 """Finding and fitting faces in one frame: localise, descend, judge."""
 
+import bisect
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,15 +9,18 @@ import numpy as np
 
 from .cascade import descend, look, region_for, resume_stage
 from .eye_finder import find_eyes
-from .lens import FY, project_points
+from .frame import grey_of
+from .lens import FY, project
 from .model import Model
 from .objective import MIN_EYES, MIN_PROPOSAL, Verdict, judge_fit
 from .pose import Pose, Sight, pose_from_head
-from .proposer import LEVEL_RATIO, NOMINAL_PX_PER_MM, SCORE, X, propose, pyramid
+from .proposer import LEVEL_RATIO, NOMINAL_PX_PER_MM, SCORE, SIZE, Pyramid, X, level_sizes, propose
 from .view import facing_head, view_of
 
 _SAME_FACE_MM = 70.0
 _NEAREST_MM = 20.0
+_STRONG_LOGIT = 1.0
+_SIZE_DOUBT = 1.2  # a face may be this much larger than its proposal
 
 
 class Fit(NamedTuple):
@@ -33,29 +37,43 @@ class Search(NamedTuple):
 
     model: Model
     frame: np.ndarray
-    lens: np.ndarray
     sight: Sight
     min_eye_distance_px: float
 
     def faces(self, most: int | None = None, known: Sequence[Fit] = ()) -> list[Fit]:
         """The nearest faces besides those already known, nearest first."""
-        height, width, _ = self.frame.shape
+        grey = grey_of(self.frame)
+        (height, width), in_grey = grey.shape, self._replace(frame=grey[..., None])
         found: list[Fit] = []
-        for level in pyramid(self.frame, self.min_eye_distance_px):
-            largest_px_per_mm = NOMINAL_PX_PER_MM * math.sqrt(LEVEL_RATIO) * width / level.shape[1]
-            if most and len(found) >= most and found[most - 1].distance_mm * largest_px_per_mm < self.lens[FY]:
-                break  # the remaining levels hold only faces that are farther away
-            rows = propose(self.model.proposer, level, self.model.judge.gates[MIN_PROPOSAL], width, height)
-            for row in sorted(rows.tolist(), key=lambda row: -row[SCORE]):
-                start, taken = facing_head(self.lens, *row[X:]), [*known, *found]
-                if not overlaps(start, taken) and (fit := self.near(start)) and not overlaps(fit.head, taken):
-                    found = sorted([*found, fit], key=lambda fit: fit.distance_mm)
+        least_px_per_mm = 0.0  # once there are enough faces, only a larger one can be nearer
+
+        def check(proposals: list[list[float]]) -> None:
+            nonlocal least_px_per_mm
+            for proposal in sorted(proposals, key=lambda proposal: -proposal[SCORE]):
+                start, taken = facing_head(self.sight.lens, *proposal[X:]), [*known, *found]
+                if proposal[SIZE] * _SIZE_DOUBT < least_px_per_mm or overlaps(start, taken):
+                    continue
+                if (fit := in_grey.near(start)) and not overlaps(fit.head, taken):
+                    bisect.insort(found, fit, key=lambda fit: fit.distance_mm)
+                    if most and len(found) >= most:
+                        least_px_per_mm = self.sight.lens[FY] / found[most - 1].distance_mm
+
+        # Weak proposals wait, because most are a strong one's face seen at the wrong size.
+        weak: list[list[float]] = []
+        pyramid, min_logit = Pyramid(grey), self.model.judge.gates[MIN_PROPOSAL]
+        for size in level_sizes(width, height, self.min_eye_distance_px):
+            if NOMINAL_PX_PER_MM * math.sqrt(LEVEL_RATIO) * width / size[0] < least_px_per_mm:
+                break
+            rows = propose(self.model.proposer, pyramid.level(size), min_logit, width, height).tolist()
+            check([row for row in rows if row[SCORE] >= _STRONG_LOGIT])
+            weak += [row for row in rows if row[SCORE] < _STRONG_LOGIT]
+        check(weak)
         return found[:most]
 
     def near(self, start: np.ndarray) -> Fit | None:
         """The face near a rough head, of which only the place, size and tilt matter."""
         head = start.copy()
-        eyes_logit = find_eyes(self.model.eye_finder, self.frame, self.lens, head)
+        eyes_logit = find_eyes(self.model.eye_finder, self.frame, self.sight.lens, head)
         return self._descended(head, 0, eyes_logit) if eyes_logit >= self.model.judge.gates[MIN_EYES] else None
 
     def resumed(self, last: np.ndarray) -> Fit | None:
@@ -64,9 +82,10 @@ class Search(NamedTuple):
 
     def can_see(self, head: np.ndarray) -> bool:
         """Whether the middle of the face is in the frame."""
-        [[x, y]] = project_points(self.lens, head[3:]).tolist()
-        is_ahead = head[3, 2] > _NEAREST_MM or (self.sight.camera.fisheye and math.hypot(*head[3]) > _NEAREST_MM)
-        return is_ahead and 0 <= x < self.frame.shape[1] and 0 <= y < self.frame.shape[0]
+        pivot_mm = tuple(head[3].tolist())
+        x, y = project(self.sight.lens, pivot_mm)
+        ahead_mm = math.hypot(*pivot_mm) if self.sight.camera.fisheye else pivot_mm[2]
+        return ahead_mm > _NEAREST_MM and 0 <= x < self.frame.shape[1] and 0 <= y < self.frame.shape[0]
 
     def pose_of(self, fit: Fit, face_id: int | None = None) -> Pose:
         error_mm, confidence = fit.verdict
@@ -74,14 +93,16 @@ class Search(NamedTuple):
 
     def outputs_at(self, head: np.ndarray) -> np.ndarray:
         trees = self.model.trees
-        return look(trees, len(trees.cell_mm) - 1, region_for(self.frame, self.lens, head), head)
+        return look(trees, len(trees.cell_mm) - 1, region_for(self.frame, self.sight.lens, head), head)
 
     def _descended(self, head: np.ndarray, first_stage: int, eyes_logit: float | None) -> Fit | None:
-        outputs = descend(self.model.trees, first_stage, region_for(self.frame, self.lens, head), head)
+        outputs = descend(self.model.trees, first_stage, region_for(self.frame, self.sight.lens, head), head)
         if not self.can_see(head):
             return None
         view = view_of(head, 1.0)
-        verdict = judge_fit(self.model.judge, outputs, view, self.lens[FY] / math.hypot(*view.pivot_mm), eyes_logit)
+        verdict = judge_fit(
+            self.model.judge, outputs, view, self.sight.lens[FY] / math.hypot(*view.pivot_mm), eyes_logit
+        )
         return verdict and Fit(head, verdict)
 
 

@@ -50,6 +50,11 @@ def _broadcast(context: Any, builder: Any, value: Any, kind: Any, vector: _Vecto
     return _shuffle(builder, builder.insert_element(vector.lowered(None), scalar, _I32(0)), [0] * LANES)
 
 
+def _select(builder: Any, comparison: str, a: Any, b: Any) -> Any:
+    compare = builder.fcmp_ordered if a.type == _FLOATS else builder.icmp_signed
+    return builder.select(compare(comparison, a, b), a, b)
+
+
 def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any, count: int) -> Any:
     """A pointer to `count` elements from a flat index."""
     fields = context.make_array(array_type)(context, builder, array)
@@ -95,6 +100,21 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def store_clamped(_: Any, array: Any, index: Any, first: Any, second: Any, lowest: Any) -> Any:
+    """Write two integer vectors as sixteen int16s, saturating, and no lower than `lowest`."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        wide, shorts = ir.VectorType(_I32, 2 * LANES), ir.VectorType(_I16, 2 * LANES)
+        value = builder.shuffle_vector(args[2], args[3], wide(list(range(2 * LANES))))
+        value = _select(builder, ">", _select(builder, "<", value, wide(32767)), wide(-32768))
+        floor = _shuffle(builder, builder.insert_element(shorts(None), args[4], _I32(0)), [0] * 2 * LANES)
+        address = _address(context, builder, array, args[0], args[1], 2 * LANES)
+        builder.store(_select(builder, ">", builder.trunc(value, shorts), floor), address, align=1)
+
+    return types.void(array, types.int64, _ints, _ints, types.int16), emit
+
+
+@intrinsic
 def load_splat(_: Any, array: Any, index: Any) -> Any:
     """The 32 bits at an index in every lane: one float32, or a pair of int16s."""
 
@@ -131,6 +151,19 @@ def gather_pairs(_: Any, array: Any, indices: Any) -> Any:
         return result
 
     return _ints(array, _ints), emit
+
+
+@intrinsic
+def prefetch(_: Any, address: Any) -> Any:
+    """Start fetching a cache line. It never faults, so any address is safe."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        pointer = builder.inttoptr(args[0], cgutils.voidptr_t)
+        signature = ir.FunctionType(ir.VoidType(), [pointer.type, _I32, _I32, _I32])
+        function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+        builder.call(function, [pointer, _I32(0), _I32(2), _I32(1)])
+
+    return types.void(types.intp), emit
 
 
 @intrinsic
@@ -194,10 +227,7 @@ def _lanewise(on_floats: Callable[..., Any] | None, on_ints: Callable[..., Any])
 
 
 def _bound(comparison: str) -> Any:
-    return _lanewise(
-        lambda builder, a, b: builder.select(builder.fcmp_ordered(comparison, a, b), a, b),
-        lambda builder, a, b: builder.select(builder.icmp_signed(comparison, a, b), a, b),
-    )
+    return _lanewise(*[lambda builder, a, b: _select(builder, comparison, a, b)] * 2)
 
 
 # A NaN in the first argument gives the second.

@@ -57,6 +57,13 @@ class Photo:
         except ValueError as error:
             raise TooLargeError(error) from None
 
+    @property
+    def decodes_quickly(self) -> bool:
+        """Whether it is in a webcam's formats, which take a few nanoseconds a pixel."""
+        return (
+            self._image.format in ("JPEG", "PPM") and "progressive" not in self._image.info and len(self._data) < 2**20
+        )
+
     def decode(self, colour: bool = False) -> np.ndarray:
         """The upright frame: grey, which is faster and all that the engine uses, or BGR."""
         try:

@@ -28,8 +28,8 @@ class OpentrackSender:
             found = socket.getaddrinfo(parts.hostname, parts.port or DEFAULT_PORT, type=socket.SOCK_DGRAM)
         except (OSError, ValueError) as error:
             raise ValueError(f"cannot send to opentrack at {address!r}: {error}. Write HOST:PORT") from error
-        family, *_, self._address = min(found, key=lambda entry: entry[0] != socket.AF_INET)
-        self._socket = socket.socket(family, socket.SOCK_DGRAM)
+        chosen = min(found, key=lambda entry: entry[0] != socket.AF_INET)
+        self._socket, self._address = socket.socket(chosen[0], socket.SOCK_DGRAM), chosen[4]
         self._socket.setblocking(False)
 
     def send(self, result: FrameResult) -> None:

@@ -15,7 +15,8 @@ class Table(NamedTuple):
 
     def rows(self, result: FrameResult) -> Iterator[Row]:
         """A row for each face, or one row for a frame without any."""
-        for face in result["faces"] or [None]:
+        faces: list[Face | None] = [*result["faces"]]
+        for face in faces or [None]:
             row = [round(cell, 6) if isinstance(cell, float) else cell for cell in self.row(result, face)]
             yield row + [""] * (len(self.header) - len(row))
 

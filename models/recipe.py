@@ -10,15 +10,15 @@ class Stage(NamedTuple):
     n_scenes: int
 
 
-N_PORTRAITS = 200_000
-PROPOSER_STEPS = 16_000
-EYE_FINDER_STEPS = 18_000
+N_PORTRAITS = 240_000
+PROPOSER_STEPS = 24_000
+EYE_FINDER_STEPS = 30_000
 N_DECOY_PICTURES = 25_000
-N_POINTS = 40
+N_POINTS = 56
 STAGES = (
-    Stage(64, 20.0, 6.0, 100_000),
-    Stage(80, 15.0, 4.0, 100_000),
-    Stage(80, 12.0, 2.5, 100_000),
-    Stage(80, 11.0, 2.0, 100_000),
+    Stage(64, 18.0, 6.0, 150_000),
+    Stage(64, 13.0, 4.0, 240_000),
+    Stage(80, 11.0, 3.0, 360_000),
+    Stage(80, 8.5, 2.0, 400_000),
 )
 N_TUNING_FRAMES = 10_000

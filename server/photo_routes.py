@@ -35,7 +35,7 @@ def _answer(service: Service, data: bytes, options: PhotoOptions) -> bytes:
     if options.guess is None:
         poses = estimator.estimate_all(frame, options.max_faces)
     else:
-        poses = [pose] if (pose := estimator.refine(frame, options.guess.as_pose())) else []
+        poses = [refined] if (refined := estimator.refine(frame, options.guess.as_pose())) else []
     service.metrics.record("photo", len(poses), decoded_s - start_s, time.perf_counter() - decoded_s)
     camera = estimator.camera_for(frame.shape[1], frame.shape[0])
     return to_json(photo_result(poses, camera, options.landmarks, options.covariance))

@@ -17,6 +17,7 @@ from .schema import CONTROL, Configure, Label, StreamOptions
 _MAX_CONTROL_CHARACTERS = 2**14
 _TRACKER_OPTIONS = {"camera", "fov_deg", "eye_distance_mm", "mirrored", "max_faces", "smooth"}
 _NO_LABEL = Label()
+_MOST_QUICK_PIXELS = 1280 * 720
 
 
 @dataclass
@@ -38,6 +39,13 @@ class Job(NamedTuple):
     options: StreamOptions
     tracker: _Tracker
 
+    @property
+    def is_quick(self) -> bool:
+        """Whether it takes so little time that passing it to another thread would add much to that."""
+        return self.n_pixels <= _MOST_QUICK_PIXELS and (
+            isinstance(self.image, np.ndarray) or self.image.decodes_quickly
+        )
+
 
 class FrameError(ValueError):
     def __init__(self, cause: ValueError, number: int, frame_id: int | str | None) -> None:
@@ -46,7 +54,7 @@ class FrameError(ValueError):
 
 
 class Session:
-    """`control` and `accept` are quick and run in arrival order; `process` runs on a worker, one job at a time."""
+    """`control` and `accept` are quick and run in arrival order; `process` may run on a worker, one job at a time."""
 
     def __init__(self, defaults: PoseEstimator, options: StreamOptions, metrics: Metrics) -> None:
         self._defaults, self._options, self._metrics = defaults, options, metrics

@@ -76,7 +76,9 @@ async def _stream(socket: WebSocket, service: Service, query: dict[str, str]) ->
             dropped, n_dropped = n_dropped, 0
             worker = service.frames if job.n_pixels <= _MOST_STREAM_PIXELS else service.photos
             try:
-                result = await worker.run(session.process, job, dropped)
+                result = (
+                    session.process(job, dropped) if job.is_quick else await worker.run(session.process, job, dropped)
+                )
             except FrameError as error:
                 n_dropped += dropped
                 await _send_error(socket, error)

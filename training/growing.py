@@ -7,10 +7,10 @@ import numpy as np
 
 from firstpose.features import N_FEATURES
 
-VIEW_LEVELS, FEATURE_LEVELS = 4, 2
+VIEW_LEVELS, FEATURE_LEVELS = 4, 1
 N_VIEWS, N_LEAVES = 2**VIEW_LEVELS, 2 ** (VIEW_LEVELS + FEATURE_LEVELS)
-_VIEW_BLEND_RAD = math.radians(5)
-_FEATURE_BLEND = 0.6  # standard deviations
+_VIEW_BLEND_RAD = math.radians(12)
+_FEATURE_BLEND = 1.2  # standard deviations
 _MOST_FOR_DIRECTION = 4000
 
 
@@ -40,8 +40,8 @@ def grow_tree(rng: np.random.Generator, features: np.ndarray, views_rad: np.ndar
             values, widths[node] = views_rad[here, level % 2], _VIEW_BLEND_RAD
         else:
             some = features[rng.permutation(here[faces])[:_MOST_FOR_DIRECTION]].astype(np.float32)
-            direction = np.linalg.eigh(np.cov(some.T, dtype=np.float32))[1][:, -1]
-            directions[node - N_VIEWS + 1] = np.rint(direction * 127 / np.abs(direction).max())
+            direction = some.mean(0) - some.mean()  # parts the typical look of this point from occlusion and clutter
+            directions[node - N_VIEWS + 1] = np.rint(direction * 127 / (np.abs(direction).max() + 1e-9))
             values = features[here].astype(np.float32) @ directions[node - N_VIEWS + 1].astype(np.float32)
             widths[node] = _FEATURE_BLEND * values[faces].std() + 1
         thresholds[node] = np.quantile(values[faces], rng.uniform(0.35, 0.65))

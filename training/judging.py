@@ -9,24 +9,25 @@ from scipy.special import expit
 from scipy.stats import chi2
 
 from firstpose.cascade import descend, look, region_for, resume_stage
-from firstpose.eye_finder import find_eyes
+from firstpose.eye_finder import HOPELESS_LOGIT, find_eyes
 from firstpose.network import Network
 from firstpose.objective import Judge, error_terms_mm2, evidence, expected_error_mm
 from firstpose.pose import head_from_pose
-from firstpose.proposer import SCORE, X, propose, pyramid
+from firstpose.proposer import SCORE, X
 from firstpose.search import sideways_gap_mm
 from firstpose.trees import Trees
 from firstpose.view import LEVER_MM, MIRROR_SIGNS, facing_head, view_of
 
 from .dataset import Dataset
 from .samples import nudged_head, step_between
+from .starts import all_proposals
 from .tuning import CAMERA, empty_room, face_frame
 from .workers import collect
 
 _COLD, _COLD_EMPTY, _RESUMED, _RESUMED_EMPTY, _DISPLACED = range(5)
-_LOWEST_PROPOSAL, _LOWEST_EYES = -2.5, -3.0
+_LOWEST_PROPOSAL = -2.5
 # What an empty frame may cost and risk.
-_PROPOSALS_PER_EMPTY_FRAME = 4.0
+_PROPOSALS_PER_EMPTY_FRAME = 3.0
 _FITS_PER_EMPTY_FRAME = 0.15
 _POSES_PER_EMPTY_FRAME = 0.002
 _LEAST_TRUST, _LEAST_TRUST_ALONE = 0.6, 0.9
@@ -53,7 +54,7 @@ def learn_judge(
 
     min_proposal = gate(trials.proposal_logits[kinds == _COLD_EMPTY], _PROPOSALS_PER_EMPTY_FRAME, _LOWEST_PROPOSAL)
     is_cold = (kinds <= _COLD_EMPTY) & (trials.proposal_logits >= min_proposal)
-    min_eyes = gate(trials.eyes_logits[is_cold & (kinds == _COLD_EMPTY)], _FITS_PER_EMPTY_FRAME, _LOWEST_EYES)
+    min_eyes = gate(trials.eyes_logits[is_cold & (kinds == _COLD_EMPTY)], _FITS_PER_EMPTY_FRAME, HOPELESS_LOGIT)
     is_cold &= trials.eyes_logits >= min_eyes
     is_resumed = (kinds == _RESUMED) | (kinds == _RESUMED_EMPTY)
 
@@ -83,7 +84,7 @@ def _run_trials(
         region, outputs = region_for(frame, lens, head), np.zeros(8)
         if kind == _DISPLACED:
             outputs = look(trees, len(trees.cell_mm) - 1, region, head)
-        elif eyes_logit >= _LOWEST_EYES:
+        elif eyes_logit >= HOPELESS_LOGIT:
             outputs = descend(trees, 0 if kind <= _COLD_EMPTY else resume_stage(trees), region, head)
         view = view_of(head, 1.0)
         step = step_between(head, truth) * (MIRROR_SIGNS if view.yaw_rad < 0 else 1)
@@ -93,8 +94,7 @@ def _run_trials(
         return kind, proposal_logit, eyes_logit, outputs, seen, step
 
     def cold_trials(kind: int, frame: np.ndarray, truth: np.ndarray) -> list[tuple]:
-        levels = pyramid(frame, 20.0 if kind == _COLD_EMPTY else 16.0)
-        rows = np.concatenate([propose(proposer, level, _LOWEST_PROPOSAL, *frame.shape[1::-1]) for level in levels])
+        rows = all_proposals(proposer, frame[..., 0], 20.0 if kind == _COLD_EMPTY else 16.0, _LOWEST_PROPOSAL)
         starts = [(facing_head(lens, *row[X:]), row[SCORE]) for row in rows]
         starts = [start for start in starts if kind == _COLD_EMPTY or sideways_gap_mm(start[0], truth) < 90]
         return [trial(kind, frame, head, truth, logit) for head, logit in starts]

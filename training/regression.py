@@ -2,6 +2,7 @@
 
 import os
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 
@@ -47,7 +48,7 @@ class LeafRegression:
         """The transpose of `predict`."""
         sums = np.zeros(self.shape, np.float32)
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            list(pool.map(lambda *tree: _correlate(*tree, residuals), self.features, self.leaves, sums))
+            list(pool.map(partial(_correlate, residuals=residuals), self.features, self.leaves, sums))
         return sums
 
     def improve(self, weights: np.ndarray, targets: np.ndarray, sample_weights: np.ndarray, n_iterations: int) -> None:

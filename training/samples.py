@@ -100,7 +100,7 @@ class Sampler:
                 records.append((features, (view.yaw_rad, view.pitch_rad), step, weight * share, is_face))
             return records
 
-        return Samples(*collect(f"{label}: samples", seed, count, make, 2 * count))
+        return Samples(*collect(f"{label}: samples", seed, count, make, 2 * count, by_column=True))
 
 
 def nudged_head(rng: np.random.Generator, head: np.ndarray, spread_mm: float) -> np.ndarray:

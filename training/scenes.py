@@ -84,7 +84,7 @@ def face_scene(rng: np.random.Generator, data: Dataset, image: np.ndarray, place
         mirrored_px = np.array([SCENE_PX - 1 - placed.pivot_px[0], placed.pivot_px[1]])
         placed = Placed(_FLIP @ placed.rotation @ _FLIP, mirrored_px, placed.px_per_mm)
     canvas = image.astype(np.float32)
-    if rng.random() < 0.35:
+    if rng.random() < 0.42:
         hide_part(rng, data, canvas, placed)
     image = degraded(rng, canvas)
     if rng.random() < 0.07:  # the frame ends here, and the engine extends its edge
@@ -179,8 +179,8 @@ def hide_part(rng: np.random.Generator, data: Dataset, canvas: np.ndarray, place
         if rng.random() < 0.6:
             cover = room_crop(rng, data, canvas.shape[1::-1], log_uniform(rng, 0.7, 3))
         shape = circle if rng.random() < 0.5 else np.array([1 + 1j, 1 - 1j, -1 - 1j, -1 + 1j])
-        shape = shape.real * rng.uniform(12, 42) + 1j * shape.imag * rng.uniform(18, 48)
-        shape = shape * np.exp(1j * rng.normal(0, 0.6)) + complex(*rng.uniform(-70, 70, 2))
+        shape = shape.real * rng.uniform(15, 45) + 1j * shape.imag * rng.uniform(22, 48)
+        shape = shape * np.exp(1j * rng.normal(0, 0.6)) + complex(*rng.uniform(-62, 62, 2))
         outlines = [np.column_stack([shape.real, shape.imag]) * placed.px_per_mm + placed.pivot_px]
     for outline in outlines:
         cv2.fillConvexPoly(mask, cv2.convexHull(np.rint(outline).astype(np.int32)), 255)
@@ -190,7 +190,7 @@ def hide_part(rng: np.random.Generator, data: Dataset, canvas: np.ndarray, place
 def random_turn(rng: np.random.Generator, face: Face) -> np.ndarray:
     """Mostly away from the camera, since a photo cannot show what turning back would reveal."""
     most_down_deg = np.interp(face.pitch_deg, (-55, -20, 5, 30), (0, 30, 30, 10))
-    most_up_deg = np.interp(face.pitch_deg, (-28, -8, 18, 62), (10, 44, 44, 0))
+    most_up_deg = np.interp(face.pitch_deg, (-28, -8, 18, 62), (10, 48, 46, 0))
     fit = 0.4 if face.shape is None else 1.0  # the mean shape drapes a photo poorly
     pitch_deg = fit * rng.uniform(-most_down_deg, most_up_deg)
     yaw_deg = fit * math.copysign(1, face.yaw_deg) * rng.uniform(-8, np.interp(abs(face.yaw_deg), (35, 80), (32, 0)))

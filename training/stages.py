@@ -13,8 +13,8 @@ from .growing import FEATURE_LEVELS, N_LEAVES, grow_tree
 from .regression import CONSTANT, LeafRegression
 
 # How freely a leaf's weights may differ from zero, through what it shares with its tree, its view, and no one.
-_PRIOR_VARIANCES = (1e-6, 3e-7, 3e-7)
-_ITERATIONS = (8, 14)  # before and after outliers are weighted down
+_PRIOR_VARIANCES = (3e-7, 4e-8, 3e-8)
+_ITERATIONS = (6, 12)  # before and after outliers are weighted down
 _EARS_MM = ((-76.0, 18.0, 80.0), (76.0, 18.0, 80.0))
 
 

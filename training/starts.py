@@ -2,11 +2,10 @@
 
 import math
 
-import cv2
 import numpy as np
 
 from firstpose.network import Network
-from firstpose.proposer import NOMINAL_PX_PER_MM, SCORE, X, Y, propose, pyramid
+from firstpose.proposer import NOMINAL_PX_PER_MM, SCORE, Pyramid, X, Y, level_sizes, propose
 from firstpose.view import facing_head
 
 from .dataset import Dataset
@@ -18,18 +17,25 @@ _LOW_SCORE = -3.5  # well below the engine's threshold, to have false proposals 
 
 def level_of(scene: np.ndarray) -> np.ndarray:
     """The scene as the pyramid level that would find its face."""
-    return cv2.resize(cv2.resize(scene, (SCENE_PX // 2,) * 2), (SCENE_PX // SCENE_ZOOM,) * 2)
+    return Pyramid(scene).level((SCENE_PX // SCENE_ZOOM, SCENE_PX // SCENE_ZOOM))
+
+
+def all_proposals(proposer: Network, grey: np.ndarray, min_eye_distance_px: float, min_logit: float) -> np.ndarray:
+    (height, width), pyramid = grey.shape, Pyramid(grey)
+    sizes = level_sizes(width, height, min_eye_distance_px)
+    return np.concatenate([propose(proposer, pyramid.level(size), min_logit, width, height) for size in sizes])
 
 
 def start_near(rng: np.random.Generator, proposer: Network, scene: np.ndarray, placed: Placed) -> np.ndarray:
-    if rng.random() < 0.55:
+    if rng.random() < 0.4:
         found = propose(proposer, level_of(scene), _LOW_SCORE, SCENE_PX, SCENE_PX)
         found = found[np.hypot(*(found[:, X : Y + 1] - placed.pivot_px).T) < 45 * placed.px_per_mm]
         if len(found):
             return facing_head(SCENE_LENS, *found[found[:, SCORE].argmax(), X:])
-    x, y = placed.pivot_px + rng.normal(0, 15, 2).clip(-38, 38) * placed.px_per_mm
-    size = placed.px_per_mm * math.exp(rng.normal(0, 0.15))
-    return facing_head(SCENE_LENS, x, y, size, placed.roll_rad + rng.normal(0, 0.28))
+    doubt = 0.35 if rng.random() < 0.45 else 1.1  # a second look starts close
+    x, y = placed.pivot_px + doubt * rng.normal(0, 15, 2).clip(-36, 36) * placed.px_per_mm
+    size = placed.px_per_mm * math.exp(doubt * rng.normal(0.04, 0.18))
+    return facing_head(SCENE_LENS, x, y, size, placed.roll_rad + doubt * rng.normal(0, 0.28))
 
 
 def false_starts(
@@ -43,7 +49,5 @@ def false_starts(
         found = found if len(found) else np.array([anywhere])
     else:
         image = degraded(rng, room_crop(rng, data, (480, 360), log_uniform(rng, 0.8, 1.5)))
-        found = np.concatenate(
-            [propose(proposer, level, _LOW_SCORE, 480, 360) for level in pyramid(image[..., None], 19.0)]
-        )
+        found = all_proposals(proposer, image, 17.5, _LOW_SCORE)
     return image, [facing_head(SCENE_LENS, *row[X:]) for row in found[np.argsort(-found[:, SCORE])[:most]]]

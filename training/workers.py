@@ -14,10 +14,13 @@ _job: Callable[[int], list[np.ndarray]]  # forked workers inherit it, and the gi
 Maker = Callable[[np.random.Generator, int], list[tuple[Any, ...]]]
 
 
-def collect(label: str, seed: tuple[int, ...], count: int, make: Maker, most: int | None = None) -> list[np.ndarray]:
+def collect(
+    label: str, seed: tuple[int, ...], count: int, make: Maker, most: int | None = None, by_column: bool = False
+) -> list[np.ndarray]:
     """Call `make` with each index below `count`, and stack its records into one array for each field.
 
-    Records beyond `most`, which defaults to `count`, are dropped.
+    Records beyond `most`, which defaults to `count`, are dropped. With `by_column`, the first field lies in memory with
+    its first two axes swapped, which spares a reader that wants it so a copy of gigabytes.
     """
 
     def make_chunk(start: int) -> list[np.ndarray]:
@@ -25,10 +28,14 @@ def collect(label: str, seed: tuple[int, ...], count: int, make: Maker, most: in
         records = [record for index in range(start, min(start + _CHUNK, count)) for record in make(rng, index)]
         return [np.array(field) for field in zip(*records, strict=True)]
 
-    starts, fields, filled = range(0, count, _CHUNK), [], 0
+    starts, filled = range(0, count, _CHUNK), 0
+    fields: list[np.ndarray] = []
     for chunk in track(_mapped(make_chunk, starts), label, len(starts)):
         if chunk:
-            fields = fields or [np.empty((most or count, *part.shape[1:]), part.dtype) for part in chunk]
+            if not fields:
+                fields = [np.empty((most or count, *part.shape[1:]), part.dtype) for part in chunk]
+                if by_column:
+                    fields[0] = fields[0].reshape(fields[0].swapaxes(0, 1).shape).swapaxes(0, 1)
             taken = min(len(chunk[0]), len(fields[0]) - filled)
             for field, part in zip(fields, chunk, strict=True):
                 field[filled : filled + taken] = part[:taken]

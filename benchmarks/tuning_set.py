@@ -1,0 +1,134 @@
+"""Accuracy on fresh frames of the tuning set's people, and the plots in docs/. Needs scipy and matplotlib.
+
+python benchmarks/tuning_set.py
+"""
+
+from pathlib import Path
+
+import frames
+import matplotlib.pyplot as plt
+import numpy as np
+from scipy.stats import chi2
+
+from firstpose import Pose, PoseEstimator
+from firstpose.rotations import angle_between_deg, rotation_from_rvec, rvec_from_rotation
+from firstpose.training.dataset import load_datasets
+from firstpose.training.tuning import CAMERA, face_frame
+from firstpose.training.turning import face_points_mm
+from firstpose.training.workers import collect
+from firstpose.view import PIVOT_MM
+
+IMAGES = Path(__file__).parent.parent / "docs/images"
+SEED = 77  # not the seed of the frames that the judge was fitted on
+EYE_CORNERS = [[33, 133], [362, 263]]
+estimator = PoseEstimator(CAMERA)
+
+
+def displaced(rng, pose, degrees, mm):
+    axis, direction = (vector / np.linalg.norm(vector) for vector in rng.normal(size=(2, 3)))
+    return Pose(rotation_from_rvec(axis * np.radians(degrees)) @ pose.rotation, pose.translation_mm + direction * mm)
+
+
+def error_deg(pose, truth):
+    return angle_between_deg(pose.rotation, truth.rotation) if pose else np.inf
+
+
+def refines(rng, image, pose, degrees, mm):
+    return error_deg(estimator.refine(image, displaced(rng, pose, degrees, mm)), pose) < 3
+
+
+def overall(tuning):
+    def measure(rng, _):
+        image, truth, placed, face = face_frame(rng, tuning)
+        view_deg = (
+            abs(np.degrees(np.arctan2(-placed.rotation[2, 0], placed.rotation[2, 2]))),
+            -np.degrees(np.arcsin(placed.rotation[2, 1])),
+        )
+        if not (pose := estimator.estimate(image)):
+            return [(view_deg, np.inf, np.nan, False, [False] * 3, False, np.nan)]
+        gap = np.append(
+            truth.translation_mm - pose.translation_mm, rvec_from_rotation(truth.rotation @ pose.rotation.T)
+        )
+        is_covered = gap @ np.linalg.solve(pose.covariance, gap) < chi2.ppf(0.95, 6)
+        at_fit = estimator.objective(image, pose)
+        rises = [estimator.objective(image, displaced(rng, pose, *by)) > at_fit for by in ((5, 0), (15, 0), (0, 10))]
+        eyes_px = placed.pixels(face_points_mm(face, tuning.mesh)[EYE_CORNERS].mean(1) + PIVOT_MM)
+        eye_error = np.linalg.norm(pose.eyes_px - eyes_px, axis=1).mean() / (63 * placed.px_per_mm)
+        return [
+            (
+                view_deg,
+                error_deg(pose, truth),
+                pose.confidence,
+                is_covered,
+                rises,
+                refines(rng, image, pose, 25, 30),
+                eye_error,
+            )
+        ]
+
+    views, errors, confidences, covered, rises, refined, eye_errors = collect("Frames", (SEED, 0), 6000, measure)
+    found = np.isfinite(errors)
+    print(f"found {found.mean():.1%}, within 10 {np.mean(errors < 10):.1%}, median {np.median(errors):.2f} degrees")
+    print(f"over 20 degrees off {np.mean(errors[found] > 20):.2%}, in the 95% region {covered[found].mean():.1%}")
+    print("objective higher at 5 degrees, 15 degrees, 10 mm:", *(f"{share:.1%}" for share in rises[found].mean(0)))
+    print(f"refine from 25 degrees and 30 mm: {refined[found].mean():.1%}; eyes {np.median(eye_errors[found]):.1%}")
+
+    figure, plots = plt.subplots(1, 3, figsize=(11, 3.2), layout="constrained")
+    for plot, name, values, edges in zip(
+        plots, ("yaw", "pitch"), views.T, (np.r_[:91:15], np.r_[-45:61:15]), strict=False
+    ):
+        bins = [errors[(low <= values) & (values < low + 15)] for low in edges[:-1]]
+        plot.plot(edges[:-1] + 7.5, [100 * np.isfinite(part).mean() for part in bins], "o-", label="found")
+        plot.plot(edges[:-1] + 7.5, [100 * np.mean(part < 10) for part in bins], "o-", label="within 10°")
+        for low, part in zip(edges, bins, strict=False):
+            plot.annotate(f"{np.median(part):.1f}°", (low + 7.5, 52), ha="center")
+        plot.set(xlabel=f"{name} to the line of sight (°); median error above", ylabel="% of faces", ylim=(50, 101))
+    plots[0].legend(loc="center left")
+    groups = np.digitize(confidences[found], (0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99))
+    means = [
+        (confidences[found][groups == g].mean(), np.mean(errors[found][groups == g] < 10)) for g in np.unique(groups)
+    ]
+    plots[2].plot((0, 1), (0, 1), ":", *np.transpose(means), "o-")
+    plots[2].set(xlabel="confidence", ylabel="share within 10°")
+    figure.savefig(IMAGES / "accuracy.png", dpi=90)
+
+
+def basin(tuning):
+    degrees, millimetres = (0, 15, 25, 40, 60), (0, 15, 30, 45, 60, 80)
+
+    def measure(rng, _):
+        image = face_frame(rng, tuning).image
+        pose = estimator.estimate(image)
+        return [([[refines(rng, image, pose, d, mm) for mm in millimetres] for d in degrees],)] if pose else []
+
+    shares = 100 * collect("Basin", (SEED, 1), 750, measure)[0].mean(0)
+    figure, plot = plt.subplots(figsize=(5.5, 3.8), layout="constrained")
+    plot.imshow(shares, cmap="Blues", vmin=30, vmax=130, origin="lower")
+    for (row, column), share in np.ndenumerate(shares):
+        plot.text(column, row, f"{share:.0f}", ha="center", va="center")
+    plot.set_xticks(range(len(millimetres)), millimetres)
+    plot.set_yticks(range(len(degrees)), degrees)
+    plot.set(xlabel="guess is off by (mm)", ylabel="and by (°)", title="% of refine() within 3° of estimate()")
+    figure.savefig(IMAGES / "basin.png", dpi=90)
+
+
+def by_group(tuning):
+    faces = [face for face in tuning.faces if face.groups]
+
+    def measure(rng, index):
+        image, truth = face_frame(rng, tuning, faces[index], hard=False)[:2]
+        return [(error_deg(estimator.estimate(image), truth),)]
+
+    [errors] = collect("Groups", (SEED, 2), len(faces), measure)
+    for kind in ("age", "gender", "race"):
+        labels = np.array([face.groups[kind] for face in faces])
+        for label in np.unique(labels):
+            part = errors[labels == label]
+            shares = f"{np.isfinite(part).mean():.1%} | {np.mean(part < 10):.1%}"
+            print(f"| {label} | {len(part)} | {shares} | {np.median(part):.1f} |")
+
+
+if __name__ == "__main__":
+    _, tuning_set = load_datasets(frames.data_folder() / "train")
+    for part in (overall, basin, by_group):
+        part(tuning_set)

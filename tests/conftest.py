@@ -1,0 +1,49 @@
+import os
+from pathlib import Path
+
+import cv2
+import pytest
+from hypothesis import settings
+from support import CAMERA, running_server, scene
+
+from firstpose import PoseEstimator
+from firstpose.media import SAMPLE_PHOTO
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data():
+    folder = os.environ.get("FIRSTPOSE_DATA")
+    if not folder:
+        pytest.skip("needs the research data sets: set FIRSTPOSE_DATA (see docs/contributing.md)")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def estimator():
+    return PoseEstimator(CAMERA)
+
+
+@pytest.fixture(scope="session")
+def frame():
+    image = scene()
+    image.setflags(write=False)
+    return image
+
+
+@pytest.fixture(scope="session")
+def jpeg(frame):
+    return cv2.imencode(".jpg", frame, [cv2.IMWRITE_JPEG_QUALITY, 95])[1].tobytes()
+
+
+@pytest.fixture(scope="session")
+def sample():
+    return cv2.imread(str(SAMPLE_PHOTO))
+
+
+@pytest.fixture(scope="session")
+def server(estimator):  # the estimator comes first so that the kernels are compiled only once
+    with running_server() as running:
+        yield running
