@@ -16,7 +16,7 @@ from pathlib import Path
 
 import cv2
 import frames
-import httpx
+import httpx2
 import numpy as np
 import uvloop
 from websockets.asyncio.client import connect
@@ -130,7 +130,7 @@ def main():
     jpegs = [cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, 80])[1].tobytes() for image in clip]
     greys = [cv2.cvtColor(image, cv2.COLOR_BGR2GRAY).tobytes() for image in clip]
     large = cv2.imencode(".jpg", cv2.resize(clip[0], (4000, 3000)))[1].tobytes()
-    with server() as (address, memory_mb), httpx.Client(base_url=f"http://{address}", trust_env=False) as http:
+    with server() as (address, memory_mb), httpx2.Client(base_url=f"http://{address}", trust_env=False) as http:
         url, stream = f"ws://{address}/v1/stream", PoseEstimator().stream()
         own_s, trips_s = [], []
         for _ in range(5):

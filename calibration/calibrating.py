@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from os import PathLike
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from firstpose.frame import grey_of
@@ -49,8 +50,13 @@ class _Finder:
             )
 
 
-def calibrate(pictures: Iterable[Picture | tuple[str, Picture]], board: Board, fisheye: bool = False) -> Calibration:
-    """Calibrate from photos of a board: paths, encoded bytes or frames, each alone or as (name, picture)."""
+def calibrate(
+    pictures: Iterable[Picture | tuple[str, Picture]], board: Board, fisheye: bool = False, mirrored: bool = False
+) -> Calibration:
+    """Calibrate from photos of a board: paths, encoded bytes or frames, each alone or as (name, picture).
+
+    With `mirrored` the photos are mirror images. The camera always describes the unmirrored image.
+    """
     finder, views, left_out, names = _Finder(board), [], {}, Counter[str]()
     for number, entry in enumerate(pictures, 1):
         name, picture = entry if isinstance(entry, tuple) else ("", entry)
@@ -58,7 +64,7 @@ def calibrate(pictures: Iterable[Picture | tuple[str, Picture]], board: Board, f
         names[name] += 1
         name += f" ({names[name]})" if names[name] > 1 else ""
         try:
-            grey = _grey(picture)
+            grey = _unmirrored(_grey(picture), mirrored)
         except ValueError as error:
             raise type(error)(f"{name}: {error}") from error
         if view := finder.find(name, grey):
@@ -70,7 +76,11 @@ def calibrate(pictures: Iterable[Picture | tuple[str, Picture]], board: Board, f
 
 
 def calibrate_video(
-    source: Source, board: Board, fisheye: bool = False, tell: Callable[[int, str], None] = lambda *_: None
+    source: Source,
+    board: Board,
+    fisheye: bool = False,
+    mirrored: bool = False,
+    tell: Callable[[int, str], None] = lambda *_: None,
 ) -> Calibration:
     """Calibrate from the sharp, distinct frames of a video. A live source is read until they suffice.
 
@@ -80,7 +90,7 @@ def calibrate_video(
     for number, timestamp_s, image in source.frames:
         if timestamp_s < due_s:
             continue
-        due_s, grey = timestamp_s + _VIDEO_INTERVAL_S - 1e-3, grey_of(image)
+        due_s, grey = timestamp_s + _VIDEO_INTERVAL_S - 1e-3, _unmirrored(grey_of(image), mirrored)
         if (view := finder.find(f"frame {number}", grey)) is None:
             if not finder.n_found and finder.n_missed % 25 == 1:
                 tell(0, finder.hint() or f"Show the whole {board}")
@@ -97,6 +107,10 @@ def calibrate_video(
                     tell(len(views), str(error))
     finder.check()
     return solve(views, fisheye)
+
+
+def _unmirrored(grey: np.ndarray, mirrored: bool) -> np.ndarray:
+    return cv2.flip(grey, 1) if mirrored else grey
 
 
 def _grey(picture: Picture) -> np.ndarray:

@@ -3,6 +3,7 @@
 import io
 import json
 import re
+import unicodedata
 import zlib
 from collections.abc import Iterable
 from contextlib import suppress
@@ -24,16 +25,18 @@ def parse_document(data: bytes) -> Any:
             return _parse_npz(data)
         if len(data) > _MOST_TEXT_BYTES:
             raise ValueError(f"it is over {_MOST_TEXT_BYTES >> 20} MB, too large for a camera file")
-        text = "\n".join(data.decode(json.detect_encoding(data), "replace").expandtabs(4).splitlines())
+        decoded = unicodedata.normalize("NFKC", data.decode(json.detect_encoding(data), "replace"))
+        text = "\n".join(decoded.expandtabs(4).splitlines())
         if text.lstrip().startswith("<"):
             return _from_xml(ElementTree.fromstring(re.sub(r"<\?.*?\?>", "", text).strip()))
         if re.search(r"^ *\[ *image *\]", text, re.MULTILINE | re.IGNORECASE):
             return _parse_ini(text)
-        # OpenCV 4 writes a version line that is not YAML.
-        documents = [doc for doc in yaml.load_all(re.sub(r"(?m)^ *%YAML.*", "", text), _Loader) if doc]
+        # OpenCV 4's version line, and the comments in OpenCV's JSON, are not YAML.
+        documents = [doc for doc in yaml.load_all(re.sub(r"(?m)^ *(%YAML|//).*", "", text), _Loader) if doc]
         return documents[0] if len(documents) == 1 else documents
     except (yaml.YAMLError, ElementTree.ParseError, BadZipFile, EOFError, NotImplementedError, zlib.error) as error:
-        raise ValueError(f"it is damaged, or not a camera file: {' '.join(str(error).split())}") from error
+        cause = " ".join(str(error).replace('"<unicode string>",', "").split())
+        raise ValueError(f"it is damaged, or not a camera file: {cause}") from error
     except RecursionError:
         raise ValueError("it is nested too deeply for a camera file") from None
 

@@ -20,7 +20,7 @@ from firstpose.media.files import check_writable, write_file
 from firstpose.media.results import camera_used
 from firstpose.media.sources import open_source
 
-from .shared import CameraName, CameraSize, Force, image_paths, options_of, stderr, stdout
+from .shared import CameraName, CameraSize, Force, Mirrored, image_paths, options_of, stderr, stdout
 
 Format = Annotated[
     FileFormat | None, Option("--format", help="By default ros for .yaml, and opencv for .xml and .json.")
@@ -67,6 +67,7 @@ def calibrate(
     fisheye: Annotated[
         bool, Option("--fisheye", help="Fit the fisheye model, for lenses over about 120 degrees.")
     ] = False,
+    mirrored: Mirrored = False,
     force: Force = False,
 ) -> None:
     """Calibrate a camera from views of a board. A picture of coverage and residuals is saved beside the file."""
@@ -80,7 +81,7 @@ def calibrate(
         source = open_source(photos[0])
         with closing(source.frames), stderr.status("Looking for the board") as status:
             found = calibration.calibrate_video(
-                source, pattern, fisheye, lambda n_views, advice: status.update(f"{n_views} views. {advice}")
+                source, pattern, fisheye, mirrored, lambda n_views, advice: status.update(f"{n_views} views. {advice}")
             )
     else:
         paths = image_paths(map(Path, photos))
@@ -88,6 +89,7 @@ def calibrate(
             track(paths, "Finding corners", console=stderr, transient=True, disable=not stderr.is_terminal),
             pattern,
             fisheye,
+            mirrored,
         )
     calibration.save_camera(found.camera, output, file_format, force)
     write_file(picture_path, cv2.imencode(".png", calibration.coverage_picture(found))[1].tobytes(), force)

@@ -55,6 +55,8 @@ def pose(
             frame = photo.decode()
             suited = photo.suit(estimator, frame)
             poses, camera = suited.estimate_all(frame), suited.camera_for(frame.shape[1], frame.shape[0])
+            if draw:
+                _save_drawing(photo, poses, draw / _unused_name(path.stem, drawn_names), force)
         except (ValueError, OSError) as error:
             report(error, path)
             n_failed += 1
@@ -68,8 +70,6 @@ def pose(
         for cells in [_cells(pose) for pose in poses] or [["no face"]]:
             table.add_row(name, *cells)
         notes[_camera_note(camera)] = None
-        if draw:
-            _save_drawing(photo, poses, draw / _unused_name(path.stem, drawn_names), force)
 
     if table.rows and not as_json:
         stdout.print(table, soft_wrap=False)

@@ -34,6 +34,7 @@ def _engine_option(name: str, description: str, metavar: str | None = None) -> A
 
 
 CameraName = Annotated[str | None, _engine_option("camera-name", "One of the file's several cameras.", "NAME")]
+Mirrored = Annotated[bool, _engine_option("mirrored", "The images are mirror images.")]
 CameraSize = Annotated[str | None, _engine_option("camera-size", "The image size, if the file lacks it.", "WxH")]
 
 
@@ -49,7 +50,7 @@ def _estimator(
     eye_distance_mm: Annotated[
         float, _engine_option("eye-distance-mm", "The person's own, for true scale.")
     ] = EYE_DISTANCE_MM,
-    mirrored: Annotated[bool, _engine_option("mirrored", "The images are mirror images.")] = False,
+    mirrored: Mirrored = False,
     min_eye_distance_px: Annotated[
         float | None, _engine_option("min-eye-distance-px", "The smallest face to find.")
     ] = None,

@@ -11,7 +11,7 @@ import numpy as np
 from numba.core import event
 
 from .camera import ASSUMED_FOV_DEG, Camera, checked_fov_deg
-from .cascade import descend, region_for, step_size_mm
+from .cascade import descend, look, region_for, step_size_mm
 from .eye_finder import find_eyes
 from .frame import checked_frame
 from .lens import project
@@ -139,7 +139,9 @@ def _warm_up(model: Model) -> None:
         head = facing_head(lens, 8.0, 8.0, 0.1, 0.0)
         propose(model.proposer, frame[..., 0], 0.0, 16, 16)
         find_eyes(model.eye_finder, frame, lens, head)
-        step_size_mm(descend(model.trees, 0, region_for(frame, lens, head), head))
+        region = region_for(frame, lens, head)
+        descend(model.trees, 0, region, head)
+        step_size_mm(look(model.trees, 0, region, head))
         pivot_mm = view_of(head, 1.0).pivot_mm
         project(lens, pivot_mm)
         camera.project(pivot_mm)

@@ -91,6 +91,8 @@ class Pose:
     def quaternion_xyzw(self) -> np.ndarray:
         return np.array(rotations.quaternion_from_rotation(self.rotation))
 
+    yaw, pitch, roll, quaternion = yaw_deg, pitch_deg, roll_deg, quaternion_xyzw
+
     @property
     def rvec(self) -> np.ndarray:
         return rotations.rvec_from_rotation(self.rotation)

@@ -42,23 +42,26 @@ def images_in(folder: Path) -> list[Path]:
 
 def open_source(name: str, folder_fps: float = 30.0, stop: threading.Event | None = None) -> Source:
     """A live source gives only its newest frame and reconnects, until it is closed or `stop` is set."""
-    path = Path(name)
-    if "://" in name or name.startswith("/dev/video") or (name.isdecimal() and not path.exists()):
-        capture = _connect(name)
-        if not capture.isOpened():
-            what = "the stream" if "://" in name else f"camera {name}"  # a URL may hold a password
-            raise ValueError(f"cannot open {what}: is it connected, allowed, and not in use by another program?")
-        return Source(_live_frames(name, capture, stop or threading.Event()), None, _fps(capture), True)
-    if path.is_dir():
+    path, is_url = Path(name), "://" in name
+    is_camera = name.startswith("/dev/video") or (name.isdecimal() and not path.exists())
+    if is_url or is_camera:
+        label = "the stream" if is_url else f"camera {name}"  # a URL may hold a password
+        capture, problem = _connect(name), "is it connected, allowed, and not in use by another program?"
+    elif path.is_dir():
         paths = images_in(path)
         return Source(_folder_frames(paths, folder_fps), len(paths), folder_fps, False)
-    if not path.exists():
+    elif path.exists():
+        label, capture, problem = name, cv2.VideoCapture(str(path.absolute())), "it is not a video that OpenCV can read"
+    else:
         raise ValueError(f"{name} does not exist")
-    capture = cv2.VideoCapture(str(path.absolute()))
     if not capture.isOpened():
-        raise ValueError(f"{name} is not a video that OpenCV can read")
-    n_frames = int(capture.get(cv2.CAP_PROP_FRAME_COUNT))
-    return Source(_file_frames(name, capture, n_frames), n_frames if n_frames > 0 else None, _fps(capture), False)
+        raise ValueError(f"cannot open {label}: {problem}")
+
+    n_frames = max(0, int(capture.get(cv2.CAP_PROP_FRAME_COUNT)))
+    if is_camera or (is_url and not n_frames):  # a URL with a length is a file
+        return Source(_live_frames(name, capture, stop or threading.Event()), None, _fps(capture), True)
+    capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)  # phones store a rotation beside the frames
+    return Source(_file_frames(label, capture, n_frames), n_frames or None, _fps(capture), False)
 
 
 def _fps(capture: cv2.VideoCapture) -> float:

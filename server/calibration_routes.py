@@ -39,6 +39,7 @@ class BoardOptions(Strict):
 
 class CalibrationOptions(BoardOptions):
     fisheye: bool = False
+    mirrored: bool | None = Field(None, description="The photos are mirror images; by default as the server was told")
 
 
 class ViewOptions(BoardOptions):
@@ -86,7 +87,8 @@ async def calibration(request: Request) -> CalibrationResult:
     service = service_of(request)
     async with service.uploads.received(request, MAX_PHOTOS_BYTES, MAX_PHOTOS) as upload:
         options = CalibrationOptions.model_validate(upload.fields)
-        found = await service.calibrations.run(calibrate, upload.files, options.as_board(), options.fisheye)
+        mirrored = service.settings.estimator.mirrored if options.mirrored is None else options.mirrored
+        found = await service.calibrations.run(calibrate, upload.files, options.as_board(), options.fisheye, mirrored)
     return {
         "camera": camera_used(found.camera),
         "camera_yaml": ros_yaml(found.camera),

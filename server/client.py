@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any, Self, TypedDict, Unpack
 from urllib.parse import quote, urlencode
 
-import httpx
+import httpx2
 import numpy as np
 from websockets.asyncio import client as async_sockets
 from websockets.exceptions import ConnectionClosed
@@ -45,7 +45,7 @@ class ServerError(ValueError):
 class _Address:
     def __init__(self, url: str = "http://127.0.0.1:8000", token: str | None = None) -> None:
         self._url, self._headers = url.rstrip("/"), {"Authorization": f"Bearer {token}"} if token else {}
-        is_local = is_loopback(httpx.URL(url).host)  # a proxy in the environment must not get local frames
+        is_local = is_loopback(httpx2.URL(url).host)  # a proxy in the environment must not get local frames
         self._http_options: dict[str, Any] = {
             "base_url": url,
             "headers": self._headers,
@@ -66,8 +66,8 @@ class _Address:
 
 class Client(_Address):
     @cached_property
-    def _http(self) -> httpx.Client:
-        return httpx.Client(**self._http_options)
+    def _http(self) -> httpx2.Client:
+        return httpx2.Client(**self._http_options)
 
     def __enter__(self) -> Self:
         return self
@@ -105,8 +105,8 @@ class StreamClient:
 
 class AsyncClient(_Address):
     @cached_property
-    def _http(self) -> httpx.AsyncClient:
-        return httpx.AsyncClient(**self._http_options)
+    def _http(self) -> httpx2.AsyncClient:
+        return httpx2.AsyncClient(**self._http_options)
 
     async def __aenter__(self) -> Self:
         return self
@@ -177,7 +177,7 @@ def _frame_messages(image: Image, timestamp_s: float | None, frame_id: int | str
     return [json.dumps({"type": "frame", "id": frame_id, "timestamp_s": timestamp_s}, allow_nan=False), _encoded(image)]
 
 
-def _answer(response: httpx.Response) -> PhotoResult:
+def _answer(response: httpx2.Response) -> PhotoResult:
     if response.is_error and response.headers.get("content-type") == "application/json":
         raise ServerError(response.json()["detail"])
     return response.raise_for_status().json()

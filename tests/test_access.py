@@ -1,6 +1,6 @@
 import os
 
-import httpx
+import httpx2
 import pytest
 from fastapi.testclient import TestClient
 from starlette.websockets import WebSocketDisconnect
@@ -72,7 +72,7 @@ def test_workers_take_options_from_the_environment_and_log_no_token(jpeg):
     env = os.environ | {"FIRSTPOSE_TOKEN": "sesame", "FIRSTPOSE_FOV": "55"}
     with running_server("--workers", 2, env=env) as server, Client(server.url, "sesame") as client:
         assert client.pose(jpeg)["camera"]["fov_deg"] == pytest.approx(55)
-        assert httpx.get(f"{server.url}/v1/mesh?token=sesame", trust_env=False, timeout=60).status_code == 200
+        assert httpx2.get(f"{server.url}/v1/mesh?token=sesame", trust_env=False, timeout=60).status_code == 200
         with pytest.raises(ServerError, match="need one worker"):
             next(client.listen("desk"))
         server.process.terminate()

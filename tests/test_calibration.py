@@ -68,6 +68,10 @@ def test_rendered_boards_give_the_known_camera_with_honest_deviations(photos):
     assert coverage_picture(found).std() > 10
 
 
+def test_mirrored_photos_give_the_unmirrored_camera(photos):
+    assert_recovers(calibrate([photo[:, ::-1] for photo in photos], BOARD, mirrored=True))
+
+
 def test_large_photos_and_a_turned_board_size(photos):
     larger = [cv2.resize(photo, None, fx=4, fy=4, interpolation=cv2.INTER_CUBIC) for photo in photos[:8]]
     assert_recovers(calibrate(larger, Board(6, 9, 25)), TRUE.for_size(2560, 1920))

@@ -72,6 +72,7 @@ JSON = json.dumps(camera_used(CAMERA), indent="\t")
         str.encode,
         lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
         lambda text: text.encode("utf-16"),
+        lambda text: text.replace(": ", ":\u00a0").replace("{\n", "{\n  // a comment\n").encode(),
         lambda text: ("\n\n" + text.replace("  ", "\t").replace("\n", "  \n")).encode(),
     ],
 )

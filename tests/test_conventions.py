@@ -94,7 +94,7 @@ def test_every_form_is_the_same_rotation(yaw_pitch_roll):
     if abs(pose.rotation[0, 2]) < 0.999:
         from_openface = Rotation.from_euler("XYZ", [openface[f"pose_R{axis}"] for axis in "xyz"])
         np.testing.assert_allclose(from_openface.as_matrix(), pose.rotation, atol=1e-5)
-    np.testing.assert_allclose(pose.angles_deg, yaw_pitch_roll, atol=1e-6)
+    np.testing.assert_allclose((pose.yaw, pose.pitch, pose.roll), yaw_pitch_roll, atol=1e-6)
 
 
 @pytest.mark.parametrize("pitch", [90, -90])

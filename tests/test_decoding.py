@@ -2,6 +2,7 @@ import io
 import struct
 import zlib
 from contextlib import suppress
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -88,6 +89,12 @@ def test_every_orientation_decodes_upright(picture, file_format, orientation):
     stored = small.transpose(STORED[orientation]) if orientation in STORED else small
     decoded = Photo(saved(stored, file_format, exif=exif)).decode()
     assert np.abs(decoded - np.asarray(small.convert("L"), float)).mean() < 3
+
+
+def test_an_iphone_style_heic_decodes_upright(sample):
+    """The file is the sample's top half at 128x64, stored on its side."""
+    decoded = read_photo(Path(__file__).with_name("turned.heic")).decode(colour=True)
+    assert cv2.absdiff(decoded, cv2.resize(sample[:256], (128, 64), interpolation=cv2.INTER_AREA)).mean() < 5
 
 
 @pytest.mark.parametrize("kept", [0.02, 0.5, 0.95])

@@ -2,7 +2,7 @@ import json
 import tempfile
 
 import cv2
-import httpx
+import httpx2
 import numpy as np
 import pytest
 from fastapi.testclient import TestClient
@@ -26,7 +26,7 @@ def png(image):
 
 @pytest.fixture
 def http(server):
-    with httpx.Client(base_url=server.url, timeout=60, trust_env=False) as client:
+    with httpx2.Client(base_url=server.url, timeout=60, trust_env=False) as client:
         yield client
 
 

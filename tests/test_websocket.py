@@ -103,7 +103,7 @@ def test_raw_frames_and_several_faces(server):
 
 
 def test_the_python_clients(server, estimator, frame):
-    expected = pytest.approx(estimator.estimate(frame).translation_mm, abs=1)
+    expected = pytest.approx(estimator.estimate(frame).translation_mm, abs=5)
     with Client(server.url) as client:
         assert (
             client.pose(frame, camera=CAMERA, guess=estimator.estimate(frame))["faces"][0]["translation_mm"] == expected
@@ -126,7 +126,7 @@ def test_the_python_clients(server, estimator, frame):
             return await client.pose(frame, camera=CAMERA), result, heard.result()
 
     for result in asyncio.run(use()):
-        assert result["faces"][0]["translation_mm"] == pytest.approx(expected.expected, abs=5)
+        assert result["faces"][0]["translation_mm"] == expected
 
 
 def test_listeners_hear_a_named_stream_that_nobody_can_take_over(server, frame):

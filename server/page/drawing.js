@@ -46,7 +46,9 @@ export class Overlay {
       const areas = corners.map(([a, b, c]) => (b[0] - a[0]) * (c[1] - a[1]) - (b[1] - a[1]) * (c[0] - a[0]));
       const front = Math.sign(areas.reduce((sum, area) => sum + area, 0));
       const visible = corners.filter((_, index) => areas[index] * front > 0);
-      this.#stroke("#c8f5ff66", pixel, visible.map(([a, b, c]) => [a, b, c, a]));
+      const edges = visible.map(([a, b, c]) => [a, b, c, a]);
+      this.#stroke("#04213a40", 2.5 * pixel, edges); // keeps the mesh visible on bright skin
+      this.#stroke("#8fe3ffaa", pixel, edges);
       this.#stroke("#fff", 7 * pixel, eyes.map((eye) => [eye, eye]));
       tips.forEach((tip, axis) => this.#stroke(AXIS_COLOURS[axis], 5 * pixel, [[origin, tip]]));
     }
