@@ -44,7 +44,7 @@ def shrunken(grey: np.ndarray) -> np.ndarray:
 
 
 def other_board_hint(grey: np.ndarray, board: Board) -> str | None:
-    """What the image shows instead of the board that was asked for."""
+    """What the image shows instead of the board that was asked for and not found."""
     small = shrunken(grey)
     if min(small.shape) < 32:
         return None
@@ -55,10 +55,14 @@ def other_board_hint(grey: np.ndarray, board: Board) -> str | None:
                 f"there is a ChArUco board with markers 0 to {ids.max()} of {name}; give that dictionary, "
                 "its columns and rows of squares in that order, and its marker size"
             )
+    # OpenCV's size-free finder sees boards in furniture and miscounts real ones, so it only suggests sizes to try.
     found, _, meta = cv2.findChessboardCornersSBWithMeta(small, (3, 3), cv2.CALIB_CB_LARGER)
-    if found and min(meta.shape) >= 3 and (board.charuco or sorted(meta.shape) != sorted((board.columns, board.rows))):
-        size = f"{max(meta.shape)}x{min(meta.shape)}"
-        return f"there is a chessboard of {size}: count inner corners, where four squares meet, and not squares"
+    sizes = [(board.columns - 1, board.rows - 1), meta.shape] if found else []
+    for rows, columns in map(sorted, sizes):
+        if rows >= 3 and 4 <= columns <= 50 and _find_chessboard(small, Board(columns, rows)):
+            return (
+                f"there is a chessboard of {columns}x{rows}: count inner corners, where four squares meet, not squares"
+            )
     return None
 
 

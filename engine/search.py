@@ -14,12 +14,13 @@ from .lens import FY, project
 from .model import Model
 from .objective import MIN_EYES, MIN_PROPOSAL, Verdict, judge_fit
 from .pose import Pose, Sight, pose_from_head
-from .proposer import LEVEL_RATIO, NOMINAL_PX_PER_MM, SCORE, SIZE, Pyramid, X, level_sizes, propose
+from .proposer import EYE_DISTANCE_MM, LEVEL_RATIO, NOMINAL_PX_PER_MM, SCORE, SIZE, Pyramid, X, level_sizes, propose
 from .view import facing_head, view_of
 
 _SAME_FACE_MM = 70.0
 _NEAREST_MM = 20.0
 _STRONG_LOGIT = 1.0
+_TIGHT_CROP_MM = 160.0
 _SIZE_DOUBT = 1.2  # a face may be this much larger than its proposal
 
 
@@ -68,6 +69,10 @@ class Search(NamedTuple):
             check([row for row in rows if row[SCORE] >= _STRONG_LOGIT])
             weak += [row for row in rows if row[SCORE] < _STRONG_LOGIT]
         check(weak)
+        # The proposer needs some surroundings, which an image cropped to the face lacks.
+        filling_px_per_mm = min(width, height) / _TIGHT_CROP_MM
+        if not found and width < 1.3 * height and filling_px_per_mm * EYE_DISTANCE_MM >= self.min_eye_distance_px:
+            check([[0.0, width / 2, height / 2, filling_px_per_mm, 0.0]])
         return found[:most]
 
     def near(self, start: np.ndarray) -> Fit | None:

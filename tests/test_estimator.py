@@ -24,6 +24,13 @@ def test_the_sample_photo_has_one_face_with_its_eyes_in_place(sample):
     assert (pose.box_px[:2] < pose.eyes_px).all() and (pose.eyes_px < pose.box_px[2:]).all()
 
 
+@pytest.mark.parametrize("side", [80, 100, 130])
+def test_an_image_cropped_to_the_face(sample, side):
+    corner = np.array([225, 120]) - side // 2
+    pose = PoseEstimator(fov_deg=10).estimate(sample[corner[1] :, corner[0] :][:side, :side])
+    assert np.linalg.norm(pose.eyes_px + corner - SAMPLE_EYES_PX, axis=1).max() < 0.08 * 43
+
+
 def test_depth_is_metric(estimator, frame):
     assert estimator.estimate(frame).translation_mm[2] == pytest.approx(600 * 63 / (43 * 1.4), rel=0.08)
 
