@@ -51,7 +51,8 @@ def portraits() -> list[np.ndarray]:
 
 def biwi_rows(kind: str) -> list[dict[str, str]]:
     """`kind` is "still" or "clip"."""
-    return [row for row in _rows("biwi") if row[kind] == "1"]
+    present = set(_archive("biwi").namelist())
+    return [row for row in _rows("biwi") if row[kind] == "1" and row["file"] in present]
 
 
 def biwi_frame(row: dict[str, str]) -> np.ndarray:

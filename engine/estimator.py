@@ -76,8 +76,7 @@ class PoseEstimator:
     def refine(self, frame: np.ndarray, guess: Pose) -> Pose | None:
         """The face near a tracker's own pose, or None if there is none."""
         search = self._search(frame)
-        head = head_from_pose(guess, search.sight.head_scale)
-        fit = search.near(head) or search.resumed(head)
+        fit = search.refined(head_from_pose(guess, search.sight.head_scale))
         return fit and search.pose_of(fit)
 
     def objective(self, frame: np.ndarray, pose: Pose) -> float:

@@ -17,7 +17,7 @@ CELL_CENTRE_PX = 0.5
 # The network's outputs at a cell, and a proposal's columns.
 SCORE, X, Y, SIZE, ROLL = range(5)
 _SMALLEST_LEVEL_PX = 14
-_OVERLAP = 1.09  # the network also knows faces this far outside its band, so the largest level can be smaller
+_OVERLAP = 1.09  # the network also knows faces this far outside its band
 
 # On a log scale exposure is an offset, which the first layer's zero-sum filters ignore.
 LOG_GREY = np.rint((np.log(np.arange(256) + 8) - 4.5) * ACTIVATION_SCALE).astype(np.int16)
@@ -30,6 +30,11 @@ def level_sizes(width: int, height: int, min_eye_distance_px: float) -> list[tup
         sizes.append((round(width * scale), round(height * scale)))
         scale /= LEVEL_RATIO
     return sizes[::-1]
+
+
+def largest_new_px_per_mm(level_width: int, width: int) -> float:
+    """The largest face, in the frame's pixels, that this level finds and the smaller levels do not."""
+    return NOMINAL_PX_PER_MM * math.sqrt(LEVEL_RATIO) / _OVERLAP * width / level_width
 
 
 class Pyramid:

@@ -14,12 +14,13 @@ from .lens import FY, project
 from .model import Model
 from .objective import MIN_EYES, MIN_PROPOSAL, Verdict, judge_fit
 from .pose import Pose, Sight, pose_from_head
-from .proposer import EYE_DISTANCE_MM, LEVEL_RATIO, NOMINAL_PX_PER_MM, SCORE, SIZE, Pyramid, X, level_sizes, propose
+from .proposer import EYE_DISTANCE_MM, SCORE, SIZE, Pyramid, X, largest_new_px_per_mm, level_sizes, propose
 from .view import facing_head, view_of
 
 _SAME_FACE_MM = 70.0
 _NEAREST_MM = 20.0
 _STRONG_LOGIT = 1.0
+_SURE_CONFIDENCE = 0.85
 _TIGHT_CROP_MM = 160.0
 _SIZE_DOUBT = 1.2  # a face may be this much larger than its proposal
 
@@ -31,6 +32,10 @@ class Fit(NamedTuple):
     @property
     def distance_mm(self) -> float:
         return math.hypot(*self.head[3].tolist())
+
+    @property
+    def is_sure(self) -> bool:
+        return self.verdict.confidence >= _SURE_CONFIDENCE
 
 
 class Search(NamedTuple):
@@ -63,7 +68,7 @@ class Search(NamedTuple):
         weak: list[list[float]] = []
         pyramid, min_logit = Pyramid(grey), self.model.judge.gates[MIN_PROPOSAL]
         for size in level_sizes(width, height, self.min_eye_distance_px):
-            if NOMINAL_PX_PER_MM * math.sqrt(LEVEL_RATIO) * width / size[0] < least_px_per_mm:
+            if largest_new_px_per_mm(size[0], width) < least_px_per_mm:
                 break
             rows = propose(self.model.proposer, pyramid.level(size), min_logit, width, height).tolist()
             check([row for row in rows if row[SCORE] >= _STRONG_LOGIT])
@@ -76,10 +81,17 @@ class Search(NamedTuple):
         return found[:most]
 
     def near(self, start: np.ndarray) -> Fit | None:
-        """The face near a rough head, of which only the place, size and tilt matter."""
-        head = start.copy()
-        eyes_logit = find_eyes(self.model.eye_finder, self.frame, self.sight.lens, head)
-        return self._descended(head, 0, eyes_logit) if eyes_logit >= self.model.judge.gates[MIN_EYES] else None
+        """The face near a rough head, of which only the place, size and tilt matter. A doubtful fit is made twice."""
+        fit = self._from_eyes(start)
+        return fit if fit is None or fit.is_sure else _best([fit, self._from_eyes(fit.head)])
+
+    def refined(self, guess: np.ndarray) -> Fit | None:
+        """The face at a tracker's guess. In doubt, what a full search finds at that place is preferred."""
+        fit = self.near(guess) or self.resumed(guess)
+        if fit and fit.is_sure:
+            return fit
+        at_guess = [other for other in self.faces() if overlaps(guess, [other])]
+        return _best([other for other in at_guess if 0.5 < other.distance_mm / math.hypot(*guess[3], 1) < 2]) or fit
 
     def resumed(self, last: np.ndarray) -> Fit | None:
         """The face that is still close to `last`, if the trees are sure of it without the eye finder."""
@@ -100,6 +112,11 @@ class Search(NamedTuple):
         trees = self.model.trees
         return look(trees, len(trees.cell_mm) - 1, region_for(self.frame, self.sight.lens, head), head)
 
+    def _from_eyes(self, start: np.ndarray) -> Fit | None:
+        head = start.copy()
+        eyes_logit = find_eyes(self.model.eye_finder, self.frame, self.sight.lens, head)
+        return self._descended(head, 0, eyes_logit) if eyes_logit >= self.model.judge.gates[MIN_EYES] else None
+
     def _descended(self, head: np.ndarray, first_stage: int, eyes_logit: float | None) -> Fit | None:
         outputs = descend(self.model.trees, first_stage, region_for(self.frame, self.sight.lens, head), head)
         if not self.can_see(head):
@@ -111,6 +128,10 @@ class Search(NamedTuple):
         return verdict and Fit(head, verdict)
 
 
+def _best(fits: Sequence[Fit | None]) -> Fit | None:
+    return max(filter(None, fits), key=lambda fit: fit.verdict.confidence, default=None)
+
+
 def overlaps(head: np.ndarray, fits: Sequence[Fit]) -> bool:
     """Whether, seen from the camera, this head's middle lies on one of those faces, or theirs on it."""
     return any(sideways_gap_mm(head, fit.head) < _SAME_FACE_MM for fit in fits)
@@ -119,6 +140,6 @@ def overlaps(head: np.ndarray, fits: Sequence[Fit]) -> bool:
 def sideways_gap_mm(head: np.ndarray, other: np.ndarray) -> float:
     """The distance between the rays to two heads, at the nearer one."""
     pivots = head[3].tolist(), other[3].tolist()
-    distances = [math.hypot(*pivot) for pivot in pivots]
+    distances = [math.hypot(*pivot) or 1.0 for pivot in pivots]
     rays = [[value / distance for value in pivot] for pivot, distance in zip(pivots, distances, strict=True)]
     return math.dist(*rays) * min(distances)

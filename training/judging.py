@@ -28,8 +28,8 @@ _COLD, _COLD_EMPTY, _RESUMED, _RESUMED_EMPTY, _DISPLACED = range(5)
 _LOWEST_PROPOSAL = -2.5
 # What an empty frame may cost and risk.
 _PROPOSALS_PER_EMPTY_FRAME = 3.0
-_FITS_PER_EMPTY_FRAME = 0.15
 _POSES_PER_EMPTY_FRAME = 0.002
+_GOOD_FITS_LOST_TO_EYES = 0.002
 _LEAST_TRUST, _LEAST_TRUST_ALONE = 0.6, 0.9
 
 
@@ -54,7 +54,8 @@ def learn_judge(
 
     min_proposal = gate(trials.proposal_logits[kinds == _COLD_EMPTY], _PROPOSALS_PER_EMPTY_FRAME, _LOWEST_PROPOSAL)
     is_cold = (kinds <= _COLD_EMPTY) & (trials.proposal_logits >= min_proposal)
-    min_eyes = gate(trials.eyes_logits[is_cold & (kinds == _COLD_EMPTY)], _FITS_PER_EMPTY_FRAME, HOPELESS_LOGIT)
+    on_good_fits = trials.eyes_logits[is_cold & (errors_deg < 10)]
+    min_eyes = max(HOPELESS_LOGIT, np.quantile(on_good_fits, _GOOD_FITS_LOST_TO_EYES) if len(on_good_fits) else -np.inf)
     is_cold &= trials.eyes_logits >= min_eyes
     is_resumed = (kinds == _RESUMED) | (kinds == _RESUMED_EMPTY)
 
