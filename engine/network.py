@@ -65,23 +65,34 @@ def run_network(network: Network, image: np.ndarray) -> np.ndarray:
     source = np.empty((height + 2, width + 2, 1), np.int16)
     for y in range(height + 2):
         inside = min(max(y - 1, 0), height - 1)
-        line, padded = image[inside], source[y].reshape(-1)
-        for x in range(width):
-            padded[x + 1] = line[x]
-        padded[0], padded[width + 1] = line[0], line[width - 1]
+        for x in range(0, width - simd.LANES + 1, simd.LANES):
+            simd.store(source, y * (width + 2) + x + 1, simd.load(image, inside * width + x))
+        for x in range(width - width % simd.LANES, width + 1):
+            source[y, x + 1, 0] = image[inside, min(x, width - 1)]
+        source[y, 0, 0] = image[inside, 0]
 
     first_weight = first_bias = 0
     for index in range(len(network.shapes)):
         size, stride, padding, n_outputs = network.shapes[index]
         height = max(0, (height + 2 * padding - size) // stride + 1)
         width = max(0, (width + 2 * padding - size) // stride + 1)
-        target = np.zeros((height + 2, width + 2, n_outputs), np.int16)
+        target = _with_zero_rim(height + 2, width + 2, n_outputs)
         lowest = -32767 if index == len(network.shapes) - 1 else 0
         weights, biases = network.weights[first_weight:], network.biases[first_bias:]
         _convolve(source, weights, biases, size, stride, padding, lowest, target)
         first_weight, first_bias = first_weight + size * size * source.shape[2] * n_outputs, first_bias + n_outputs
         source = target
     return source
+
+
+@helper
+def _with_zero_rim(height: int, width: int, n_channels: int) -> np.ndarray:
+    cells = np.empty((height, width, n_channels), np.int16)
+    for y in range(height):
+        for x in range(0, width, width - 1 if 0 < y < height - 1 else 1):
+            for channel in range(0, n_channels, simd.LANES):
+                simd.store(cells, (y * width + x) * n_channels + channel, simd.splat(0))
+    return cells
 
 
 @helper
@@ -108,8 +119,8 @@ def _convolve(
         for x in range(width):
             reads[uint64(y * width + x)] = (y * stride + 1 - padding) * pitch + (x * stride + 1 - padding) * n_inputs
             writes[uint64(y * width + x)] = (y + 1) * out_pitch + (x + 1) * n_outputs
-    for spare in range(n_pixels, n_pixels + _PIXEL_BLOCK):  # the last block repeats the first pixel
-        reads[spare], writes[spare] = reads[0], writes[0]
+    for spare in range(n_pixels, n_pixels + _PIXEL_BLOCK):  # repeats of the last pixel, which is stored after them
+        reads[spare], writes[spare] = reads[n_pixels - 1], writes[n_pixels - 1]
 
     # Four pixels by sixteen channels stay in eight registers while their weights stream past.
     for channel in range(0, n_outputs, CHANNEL_BLOCK):
@@ -121,10 +132,11 @@ def _convolve(
                 at, weight = taps[tap], channel * size * run + tap * 2 * CHANNEL_BLOCK
                 both = simd.load_pairs(weights, weight), simd.load_pairs(weights, weight + CHANNEL_BLOCK)
                 a = _accumulate(a, both, simd.load_splat(source, at_a + at))
-                b = _accumulate(b, both, simd.load_splat(source, at_b + at))
-                c = _accumulate(c, both, simd.load_splat(source, at_c + at))
-                d = _accumulate(d, both, simd.load_splat(source, at_d + at))
-            for of, sums in ((of_a, a), (of_b, b), (of_c, c), (of_d, d)):
+                if pixel + 1 < n_pixels:
+                    b = _accumulate(b, both, simd.load_splat(source, at_b + at))
+                    c = _accumulate(c, both, simd.load_splat(source, at_c + at))
+                    d = _accumulate(d, both, simd.load_splat(source, at_d + at))
+            for of, sums in ((of_d, d), (of_c, c), (of_b, b), (of_a, a)):
                 low, high = sums[0] >> _WEIGHT_BITS, sums[1] >> _WEIGHT_BITS
                 simd.store_clamped(target, writes[of] + channel, low, high, lowest)
 

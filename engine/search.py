@@ -22,7 +22,7 @@ _NEAREST_MM = 20.0
 _STRONG_LOGIT = 1.0
 _SURE_CONFIDENCE = 0.85
 _TIGHT_CROP_MM = 160.0
-_SIZE_DOUBT = 1.2  # a face may be this much larger than its proposal
+_SIZE_DOUBT = 1.15  # a face may be this much larger than its proposal
 
 
 class Fit(NamedTuple):
