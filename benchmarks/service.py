@@ -82,16 +82,16 @@ def durations(run, items):
     return seconds
 
 
-async def round_trips(url, payloads, period_s=0.0):
+async def round_trips(url, payloads, first_due_s=0.0, period_s=0.0):
     seconds = []
     async with connect(url, compression=None, proxy=None) as socket:
-        for payload in payloads:
+        for number, payload in enumerate(payloads):
+            if period_s:
+                await asyncio.sleep(first_due_s + number * period_s - time.perf_counter())
             start_s = time.perf_counter()
             await socket.send(payload)
             await socket.recv()
             seconds.append(time.perf_counter() - start_s)
-            if period_s:
-                await asyncio.sleep(period_s - seconds[-1])
     return seconds
 
 
@@ -116,17 +116,17 @@ async def ages_under_overload(url, payloads, period_s, duration_s=10):
 
 
 async def many_streams(url, payloads, n_streams):
+    start_s = time.perf_counter() + 0.5
+
     async def one(index):
-        await asyncio.sleep(index / n_streams / 30)
-        return (await round_trips(url, payloads, 1 / 30))[10:]
+        return (await round_trips(url, payloads, start_s + index / n_streams / 30, 1 / 30))[10:]
 
     return np.concatenate(await asyncio.gather(*map(one, range(n_streams))))
 
 
 def main():
     clip = frames.biwi_clip()
-    if "--no-start-up" not in sys.argv:
-        start_up(clip)
+    start_up(clip)
     jpegs = [cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, 80])[1].tobytes() for image in clip]
     greys = [cv2.cvtColor(image, cv2.COLOR_BGR2GRAY).tobytes() for image in clip]
     large = cv2.imencode(".jpg", cv2.resize(clip[0], (4000, 3000)))[1].tobytes()

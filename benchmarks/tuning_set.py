@@ -82,7 +82,7 @@ def overall(tuning):
         plot.plot(edges[:-1] + 7.5, [100 * np.mean(part < 10) for part in bins], "o-", label="within 10°")
         for low, part in zip(edges, bins, strict=False):
             plot.annotate(f"{np.median(part):.1f}°", (low + 7.5, 52), ha="center")
-        plot.set(xlabel=f"{name} to the line of sight (°); median error above", ylabel="% of faces", ylim=(50, 101))
+        plot.set(xlabel=f"{name} to the line of sight (°); figures: median error", ylabel="% of faces", ylim=(50, 101))
     plots[0].legend(loc="center left")
     groups = np.digitize(confidences[found], (0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99))
     means = [

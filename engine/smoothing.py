@@ -31,7 +31,7 @@ class PoseFilter:
     """Rotation moves along the shortest arc, so no choice of angles enters."""
 
     def __init__(self) -> None:
-        self._turning, self._moving = _Channel(0.25, 4.5), _Channel(0.5, 0.04)  # speeds in rad/s and mm/s
+        self._turning, self._moving = _Channel(0.25, 5.2), _Channel(0.5, 0.04)  # speeds in rad/s and mm/s
         self._last: Pose | None = None
         self._last_s = 0.0
 

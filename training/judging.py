@@ -34,6 +34,7 @@ _LEAST_TRUST, _LEAST_TRUST_ALONE = 0.6, 0.9
 
 
 class _Trials(NamedTuple):
+    frames: np.ndarray
     kinds: np.ndarray
     proposal_logits: np.ndarray
     eyes_logits: np.ndarray
@@ -64,7 +65,7 @@ def learn_judge(
     false_logits = trials.evidence[is_cold & (kinds == _COLD_EMPTY)] @ supported
     min_trust = gate(false_logits, _POSES_PER_EMPTY_FRAME, _logit(_LEAST_TRUST))
     min_alone = gate(trials.evidence[kinds == _RESUMED_EMPTY] @ alone, 0, _logit(_LEAST_TRUST_ALONE))
-    is_given = is_cold & (trials.evidence @ supported >= min_trust)
+    is_given = _first_on_each_face(trials, is_cold & (trials.evidence @ supported >= min_trust))
     confidence = np.append(_logistic(trials.evidence[is_given, :-1], errors_deg[is_given] < 10), 0)
 
     is_given &= np.isfinite(errors_deg)
@@ -100,18 +101,26 @@ def _run_trials(
         starts = [start for start in starts if kind == _COLD_EMPTY or sideways_gap_mm(start[0], truth) < 90]
         return [trial(kind, frame, head, truth, logit) for head, logit in starts]
 
-    def make(rng: np.random.Generator, _: int) -> list[tuple]:
+    def make(rng: np.random.Generator, index: int) -> list[tuple]:
         image, pose = face_frame(rng, tuning)[:2]
         frame, room, truth = image[..., None], empty_room(rng, tuning)[..., None], head_from_pose(pose, 1.0)
-        return [
+        trials = [
             *cold_trials(_COLD, frame, truth),
             *cold_trials(_COLD_EMPTY, room, truth),
             *(trial(_RESUMED, frame, nudged_head(rng, truth, spread_mm), truth) for spread_mm in (3.0, 20.0)),
             trial(_RESUMED_EMPTY, room, truth.copy(), truth),
             trial(_DISPLACED, frame, nudged_head(rng, truth, rng.uniform(1, 6)), truth),
         ]
+        return [(index, *fields) for fields in trials]
 
     return _Trials(*collect("Judge: tuning frames", seed, n_frames, make, 60 * n_frames))
+
+
+def _first_on_each_face(trials: _Trials, is_trusted: np.ndarray) -> np.ndarray:
+    """The engine keeps a face's strongest trusted proposal and never fits the rest."""
+    order = np.argsort(-trials.proposal_logits, kind="stable")
+    order = order[is_trusted[order] & (trials.kinds[order] == _COLD)]
+    return np.isin(np.arange(len(is_trusted)), order[np.unique(trials.frames[order], return_index=True)[1]])
 
 
 def _logit(probability: float) -> float:
