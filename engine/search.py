@@ -5,12 +5,13 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from .cascade import descend, look, region_for, resume_stage
 from .eye_finder import find_eyes
 from .frame import grey_of
-from .lens import FY, project
+from .lens import FX, FY, project
 from .model import Model
 from .objective import MIN_EYES, MIN_PROPOSAL, Verdict, judge_fit
 from .pose import Pose, Sight, pose_from_head
@@ -48,21 +49,26 @@ class Search(NamedTuple):
 
     def faces(self, most: int | None = None, known: Sequence[Fit] = ()) -> list[Fit]:
         """The nearest faces besides those already known, nearest first."""
-        grey = grey_of(self.frame)
-        (height, width), in_grey = grey.shape, self._replace(frame=grey[..., None])
+        grey, lens = grey_of(self.frame), self.sight.lens
+        if lens[FX] < 0:  # the proposer is not symmetric, and a mirrored frame must give the very same poses
+            grey, lens = cv2.flip(grey, 1), self.sight.camera.lens()
+        (height, width), in_grey = (
+            grey.shape,
+            self._replace(frame=grey[..., None], sight=self.sight._replace(lens=lens)),
+        )
         found: list[Fit] = []
         least_px_per_mm = 0.0  # once there are enough faces, only a larger one can be nearer
 
         def check(proposals: list[list[float]]) -> None:
             nonlocal least_px_per_mm
             for proposal in sorted(proposals, key=lambda proposal: -proposal[SCORE]):
-                start, taken = facing_head(self.sight.lens, *proposal[X:]), [*known, *found]
+                start, taken = facing_head(lens, *proposal[X:]), [*known, *found]
                 if proposal[SIZE] * _SIZE_DOUBT < least_px_per_mm or overlaps(start, taken):
                     continue
                 if (fit := in_grey.near(start)) and not overlaps(fit.head, taken):
                     bisect.insort(found, fit, key=lambda fit: fit.distance_mm)
                     if most and len(found) >= most:
-                        least_px_per_mm = self.sight.lens[FY] / found[most - 1].distance_mm
+                        least_px_per_mm = lens[FY] / found[most - 1].distance_mm
 
         # Weak proposals wait, because most are a strong one's face seen at the wrong size.
         weak: list[list[float]] = []

@@ -76,8 +76,10 @@ def test_depth_does_not_depend_on_the_field_of_view(estimator, frame, fov_deg):
 def test_a_mirrored_frame_gives_the_real_scene_and_its_own_pixels():
     camera, image = replace(CAMERA, cx=300, distortion=(-0.1, 0, 0.002, 0.01)), scene((200, 200, 1.4, 15))
     pose, seen = PoseEstimator(camera).estimate(image), PoseEstimator(camera, mirrored=True).estimate(image[:, ::-1])
-    assert_close(seen, pose.rotation, pose.translation_mm, 1, 0.01)
-    np.testing.assert_allclose(seen.eyes_px * (-1, 1) + (639, 0), pose.eyes_px, atol=1)
+    np.testing.assert_array_equal(seen.matrix, pose.matrix)
+    np.testing.assert_allclose(seen.eyes_px * (-1, 1) + (639, 0), pose.eyes_px)
+    refined = PoseEstimator(camera, mirrored=True).refine(image[:, ::-1], pose)
+    assert_close(refined, pose.rotation, pose.translation_mm, 1, 0.02)
 
 
 def test_eye_distance_scales_the_world_and_not_the_pixels(estimator, frame):
