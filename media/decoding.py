@@ -75,6 +75,8 @@ class Photo:
             )
         except Exception:
             frame = None
+        if frame is None and self._image.mode in ("F", "I"):
+            raise ValueError(f"the {self._image.format} image has 32-bit samples; save it with 8 or 16")
         if frame is None:
             raise ValueError(f"the {self._image.format} image is truncated or damaged")
         return frame

@@ -52,7 +52,8 @@ def _rays(camera):
     if camera.fisheye:
         flat = cv2.fisheye.undistortPoints(pixels, camera.matrix, distortion)
     else:
-        flat = cv2.undistortPoints(pixels, camera.matrix, distortion, criteria=(3, 60, 1e-6))
+        undistort = getattr(cv2, "undistortPointsIter", cv2.undistortPoints)  # OpenCV 5 merged the two
+        flat = undistort(pixels, camera.matrix, distortion, R=None, P=None, criteria=(3, 60, 1e-6))
     return np.dstack([flat.reshape(camera.height, camera.width, 2), np.ones((camera.height, camera.width))])
 
 

@@ -105,6 +105,11 @@ def test_a_truncated_file_is_refused(picture, file_format, kept):
         Photo(data[: int(kept * len(data))]).decode()
 
 
+def test_float_samples_are_named(picture):
+    with pytest.raises(ValueError, match="32-bit samples"):
+        Photo(saved(picture.convert("F"), "TIFF")).decode()
+
+
 @pytest.mark.parametrize("side", [11_000, 30_000])
 def test_too_many_pixels_are_refused_from_the_header(side):
     with pytest.raises(TooLargeError, match="120 megapixels"):
