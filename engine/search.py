@@ -20,6 +20,7 @@ from .view import facing_head, view_of
 
 _SAME_FACE_MM = 70.0
 _NEAREST_MM = 20.0
+_REGION_SLACK_MM = 30.0  # a head that moves farther has partly left the region that was cut for it
 _STRONG_LOGIT = 1.0
 _SURE_CONFIDENCE = 0.85
 _TIGHT_CROP_MM = 160.0
@@ -101,7 +102,10 @@ class Search(NamedTuple):
 
     def resumed(self, last: np.ndarray) -> Fit | None:
         """The face that is still close to `last`, if the trees are sure of it without the eye finder."""
-        return self._descended(last.copy(), resume_stage(self.model.trees), None)
+        fit = self._descended(last.copy(), resume_stage(self.model.trees), None)
+        if fit and math.dist(fit.head[3].tolist(), last[3].tolist()) > _REGION_SLACK_MM:
+            return self._descended(fit.head, resume_stage(self.model.trees), None)
+        return fit
 
     def can_see(self, head: np.ndarray) -> bool:
         """Whether the middle of the face is in the frame."""
