@@ -8,7 +8,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from .cascade import descend, look, region_for, resume_stage
+from .cascade import descend, look, region_for, resume_stage, step_size_mm
 from .eye_finder import find_eyes
 from .frame import grey_of
 from .lens import FX, FY, project
@@ -16,11 +16,12 @@ from .model import Model
 from .objective import MIN_EYES, MIN_PROPOSAL, Verdict, judge_fit
 from .pose import Pose, Sight, pose_from_head
 from .proposer import EYE_DISTANCE_MM, SCORE, SIZE, Pyramid, X, largest_new_px_per_mm, level_sizes, propose
+from .trees import FACENESS
 from .view import facing_head, view_of
 
 _SAME_FACE_MM = 70.0
 _NEAREST_MM = 20.0
-_REGION_SLACK_MM = 30.0  # a head that moves farther has partly left the region that was cut for it
+_SETTLED_MM = 3.5  # a longer last step means that the fit came from far away, and has not arrived
 _STRONG_LOGIT = 1.0
 _SURE_CONFIDENCE = 0.85
 _TIGHT_CROP_MM = 160.0
@@ -102,10 +103,7 @@ class Search(NamedTuple):
 
     def resumed(self, last: np.ndarray) -> Fit | None:
         """The face that is still close to `last`, if the trees are sure of it without the eye finder."""
-        fit = self._descended(last.copy(), resume_stage(self.model.trees), None)
-        if fit and math.dist(fit.head[3].tolist(), last[3].tolist()) > _REGION_SLACK_MM:
-            return self._descended(fit.head, resume_stage(self.model.trees), None)
-        return fit
+        return self._descended(last, resume_stage(self.model.trees), None)
 
     def can_see(self, head: np.ndarray) -> bool:
         """Whether the middle of the face is in the frame."""
@@ -127,8 +125,11 @@ class Search(NamedTuple):
         eyes_logit = find_eyes(self.model.eye_finder, self.frame, self.sight.lens, head)
         return self._descended(head, 0, eyes_logit) if eyes_logit >= self.model.judge.gates[MIN_EYES] else None
 
-    def _descended(self, head: np.ndarray, first_stage: int, eyes_logit: float | None) -> Fit | None:
-        outputs = descend(self.model.trees, first_stage, region_for(self.frame, self.sight.lens, head), head)
+    def _descended(self, start: np.ndarray, first_stage: int, eyes_logit: float | None) -> Fit | None:
+        trees, head = self.model.trees, start.copy()
+        outputs = descend(trees, first_stage, region_for(self.frame, self.sight.lens, head), head)
+        if outputs[FACENESS] > 0 and step_size_mm(outputs) > _SETTLED_MM:
+            outputs = descend(trees, resume_stage(trees), region_for(self.frame, self.sight.lens, head), head)
         if not self.can_see(head):
             return None
         view = view_of(head, 1.0)
@@ -149,7 +150,6 @@ def overlaps(head: np.ndarray, fits: Sequence[Fit]) -> bool:
 
 def sideways_gap_mm(head: np.ndarray, other: np.ndarray) -> float:
     """The distance between the rays to two heads, at the nearer one."""
-    pivots = head[3].tolist(), other[3].tolist()
-    distances = [math.hypot(*pivot) or 1.0 for pivot in pivots]
-    rays = [[value / distance for value in pivot] for pivot, distance in zip(pivots, distances, strict=True)]
-    return math.dist(*rays) * min(distances)
+    (x, y, z), (u, v, w) = head[3].tolist(), other[3].tolist()
+    first, second = math.hypot(x, y, z) or 1.0, math.hypot(u, v, w) or 1.0
+    return math.hypot(x / first - u / second, y / first - v / second, z / first - w / second) * min(first, second)

@@ -52,7 +52,7 @@ class Stream:
         return "acquired" if "acquired" in states else "tracking" if states else "lost"
 
     def update(self, frame: np.ndarray, timestamp_s: float | None = None) -> Pose | None:
-        """The pose of the face followed longest, or None. The timestamp defaults to now."""
+        """The pose of the face with the lowest id, or None. The timestamp defaults to now."""
         return next(iter(self.update_all(frame, timestamp_s)), None)
 
     def update_all(self, frame: np.ndarray, timestamp_s: float | None = None) -> list[Pose]:

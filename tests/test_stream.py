@@ -27,7 +27,7 @@ def test_it_acquires_tracks_loses_and_finds_again(estimator):
     ]
 
 
-@pytest.mark.parametrize("px_per_frame", [2, 15, 40, 80])
+@pytest.mark.parametrize("px_per_frame", [2, 15, 40, 60, 80])
 def test_tracking_agrees_with_single_frames_at_any_speed(estimator, px_per_frame):
     stream = estimator.stream(smooth=False)
     for index in range(6):

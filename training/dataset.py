@@ -1,7 +1,7 @@
 """The training folder: faces with scaled orthographic pose labels, the face mesh, and rooms without faces."""
 
 import csv
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from zipfile import ZipFile
 
@@ -59,9 +59,6 @@ class Dataset:
 
     def draw_room(self, rng: np.random.Generator) -> np.ndarray:
         return self.rooms[rng.integers(len(self.rooms))]
-
-    def with_faces(self, faces: list[Face]) -> "Dataset":
-        return replace(self, faces=faces, cumulative_odds=_cumulative_odds(faces))
 
 
 def load_datasets(folder: Path) -> tuple[Dataset, Dataset]:
