@@ -101,3 +101,24 @@ def test_the_modules_three_js_matrix_is_the_librarys(server):
             "async (face) => (await import('./page/firstpose.js')).threeMatrix(face)", placement_of(pose)
         )
     np.testing.assert_allclose(np.reshape(elements, (4, 4), order="F"), pose.opengl_matrix, atol=1e-12)
+
+
+def test_a_named_page_feeds_the_modules_listener_until_a_photo_is_dropped(server, tmp_path, frame):
+    listen = """async () => {
+        const { Firstpose } = await import("./page/firstpose.js");
+        const listener = new Firstpose().listen("page", { acquisitionsOnly: true });
+        return new Promise((resolve) => listener.addEventListener("result", ({ detail }) => resolve(detail.state)));
+    }"""
+    drop = """async () => {
+        const dataTransfer = new DataTransfer();
+        dataTransfer.items.add(new File([await (await fetch("page/sample.jpg")).blob()], "a.jpg"));
+        document.dispatchEvent(new DragEvent("drop", { dataTransfer }));
+    }"""
+    with browsing(f"{server.url}/?name=page", [frame], tmp_path) as page:
+        page.click("#start")
+        expect(page.locator("#state")).to_have_text("Tracking")
+        page.select_option("#devices", index=0)
+        assert page.evaluate(listen) == "acquired"
+        expect(page.locator("#state")).to_have_text("Tracking")
+        page.evaluate(drop)
+        expect(page.locator("#state")).to_have_text("Photo: 1 face")
