@@ -1,43 +1,39 @@
 """`firstpose serve`."""
 
-import re
 import secrets
 from pathlib import Path
-from typing import Annotated, Any
-
-from typer import Option
+from typing import Annotated
 
 from firstpose import PoseEstimator
 from firstpose.server.settings import Settings
 
-from .shared import Opentrack, stderr, with_estimator
-
-
-def _option(name: str, description: str, **more: Any) -> Any:
-    return Option(f"--{name}", help=description, envvar="FIRSTPOSE_" + name.upper().replace("-", "_"), **more)
+from .shared import Opentrack, env_option, stderr, with_estimator
 
 
 @with_estimator
 def serve(
     estimator: PoseEstimator,
-    host: Annotated[str, _option("host", "The address to bind. Off loopback a token is required.")] = "127.0.0.1",
-    port: Annotated[int, _option("port", "0 picks a free one.", min=0, max=65535)] = 8000,
-    token: Annotated[str | None, _option("token", "Required of every client. Generated if one is needed.")] = None,
-    allow_origin: Annotated[list[str] | None, _option("allow-origin", "Another site whose pages may connect.")] = None,
-    source: Annotated[str | None, _option("source", "Track this webcam, video or URL as a named stream.")] = None,
-    source_name: Annotated[str, _option("source-name", "That stream's name.")] = Settings.source_name,
+    host: Annotated[str, env_option("host", "The address to bind. Off loopback a token is required.")] = "127.0.0.1",
+    port: Annotated[int, env_option("port", "0 picks a free one.", min=0, max=65535)] = 8000,
+    token: Annotated[str | None, env_option("token", "Required of every client. Generated if one is needed.")] = None,
+    allow_origin: Annotated[
+        list[str] | None, env_option("allow-origin", "Another site whose pages may connect.")
+    ] = None,
+    source: Annotated[str | None, env_option("source", "Track this webcam, video or URL as a named stream.")] = None,
+    source_name: Annotated[str, env_option("source-name", "That stream's name.")] = Settings.source_name,
     opentrack: Opentrack = None,
-    max_streams: Annotated[int, _option("max-streams", "For each worker.", min=1)] = Settings.max_streams,
-    workers: Annotated[int, _option("workers", "Processes. With more than one, named streams are refused.", min=1)] = 1,
-    tls_cert: Annotated[Path | None, _option("tls-cert", "A certificate, to serve https.", exists=True)] = None,
-    tls_key: Annotated[Path | None, _option("tls-key", "The certificate's key.", exists=True)] = None,
+    max_streams: Annotated[int, env_option("max-streams", "For each worker.", min=1)] = Settings.max_streams,
+    workers: Annotated[
+        int, env_option("workers", "Processes. With more than one, named streams are refused.", min=1)
+    ] = 1,
+    tls_cert: Annotated[Path | None, env_option("tls-cert", "A certificate, to serve https.", exists=True)] = None,
+    tls_key: Annotated[Path | None, env_option("tls-key", "The certificate's key.", exists=True)] = None,
 ) -> None:
     """Serve the browser page, the REST API and the websockets."""
     # The other commands start faster without FastAPI.
     from firstpose.server import access, running, schema
 
-    if not re.fullmatch(schema.STREAM_NAME, source_name):
-        raise ValueError("--source-name is 1 to 64 letters, digits, dots, dashes or underscores")
+    schema.check_stream_name(source_name, "--source-name")
     if bool(tls_cert) != bool(tls_key):
         raise ValueError("--tls-cert and --tls-key go together")
     token = (token or "").strip() or None

@@ -22,17 +22,18 @@ from firstpose.proposer import EYE_DISTANCE_MM
 stdout = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 stderr = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
 
-Force = Annotated[bool, Option("--force", help="Replace files that exist.")]
-Opentrack = Annotated[
-    str | None, Option(metavar="HOST:PORT", envvar="FIRSTPOSE_OPENTRACK", help="Send poses to opentrack's UDP input.")
-]
+
+def env_option(name: str, description: str, **more: Any) -> Any:
+    """An option that is also read from FIRSTPOSE_NAME."""
+    return Option(f"--{name}", help=description, envvar="FIRSTPOSE_" + name.upper().replace("-", "_"), **more)
 
 
 def _engine_option(name: str, description: str, metavar: str | None = None) -> Any:
-    envvar = "FIRSTPOSE_" + name.upper().replace("-", "_")
-    return Option(f"--{name}", help=description, metavar=metavar, envvar=envvar, rich_help_panel="Camera and person")
+    return env_option(name, description, metavar=metavar, rich_help_panel="Camera and person")
 
 
+Force = Annotated[bool, Option("--force", help="Replace files that exist.")]
+Opentrack = Annotated[str | None, env_option("opentrack", "Send poses to opentrack's UDP input.", metavar="HOST:PORT")]
 CameraName = Annotated[str | None, _engine_option("camera-name", "One of the file's several cameras.", "NAME")]
 Mirrored = Annotated[bool, _engine_option("mirrored", "The images are mirror images.")]
 CameraSize = Annotated[str | None, _engine_option("camera-size", "The image size, if the file lacks it.", "WxH")]

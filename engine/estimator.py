@@ -14,7 +14,7 @@ from .camera import ASSUMED_FOV_DEG, Camera, checked_fov_deg
 from .cascade import descend, look, region_for, step_size_mm
 from .eye_finder import find_eyes
 from .frame import checked_frame
-from .lens import project
+from .lens import project, ray_through
 from .model import Model, load_model, shipped_model
 from .objective import NO_FACE_MM, expected_error_mm
 from .pose import Pose, Sight, head_from_pose
@@ -43,7 +43,7 @@ class PoseEstimator:
     mirrored: bool = False
     min_eye_distance_px: float | None = None
     model: Model | str | PathLike[str] | None = None
-    _model: Model = field(init=False, repr=False)
+    loaded_model: Model = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
         if not isinstance(self.camera, Camera | None):
@@ -56,8 +56,8 @@ class PoseEstimator:
             raise ValueError(f"min_eye_distance_px must be at least {_LEAST_EYE_DISTANCE_PX:g}")
         if isinstance(self.model, str | PathLike):
             object.__setattr__(self, "model", load_model(self.model))
-        object.__setattr__(self, "_model", self.model or shipped_model())
-        _warm_up(self._model)
+        object.__setattr__(self, "loaded_model", self.model or shipped_model())
+        _warm_up(self.loaded_model)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return partial(PoseEstimator, **{f.name: getattr(self, f.name) for f in fields(self) if f.init}), ()
@@ -85,7 +85,7 @@ class PoseEstimator:
         head = head_from_pose(pose, search.sight.head_scale)
         if not search.can_see(head):
             return NO_FACE_MM
-        return expected_error_mm(self._model.judge.error_weights, search.outputs_at(head))
+        return expected_error_mm(self.loaded_model.judge.error_weights, search.outputs_at(head))
 
     def stream(self, smooth: bool = True, max_faces: int = 1) -> Stream:
         """A tracker for one video. Unlike the estimator it has state, so give each thread its own."""
@@ -96,7 +96,7 @@ class PoseEstimator:
         return _optics(self.camera, self.fov_deg, self.mirrored, width, height)[0]
 
     def _search(self, frame: np.ndarray) -> Search:
-        frame, model = checked_frame(frame), self._model
+        frame, model = checked_frame(frame), self.loaded_model
         height, width, _ = frame.shape
         camera, lens = _optics(self.camera, self.fov_deg, self.mirrored, width, height)
         head_scale = self.eye_distance_mm / EYE_DISTANCE_MM
@@ -134,7 +134,8 @@ def _warm_up(model: Model) -> None:
     """Compile or load every kernel now, so that no frame waits for one."""
     with event.install_listener("numba:compile", _CompileNotice()):
         camera, frame = Camera.from_fov(16, 16, ASSUMED_FOV_DEG), np.zeros((16, 16, 1), np.uint8)
-        lens, _ = camera.lens(), camera.fov_deg
+        lens = camera.lens()
+        ray_through(lens, 0.0, 0.0)
         head = facing_head(lens, 8.0, 8.0, 0.1, 0.0)
         propose(model.proposer, frame[..., 0], 0.0, 16, 16)
         find_eyes(model.eye_finder, frame, lens, head)

@@ -32,6 +32,11 @@ def checked_origin(text: str) -> str:
     return f"{parts.scheme}://{parts.netloc.removesuffix(default_port)}"
 
 
+def query_options(connection: HTTPConnection) -> dict[str, str]:
+    """The query without the token, which is no route's option."""
+    return {name: value for name, value in connection.query_params.items() if name != "token"}
+
+
 class AccessMiddleware:
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
         self.app, self.settings = app, settings

@@ -18,7 +18,6 @@ from typing_extensions import TypedDict
 
 from firstpose.media.decoding import SAMPLE_PHOTO, TooLargeError
 from firstpose.media.sources import open_source
-from firstpose.model import Model, shipped_model
 
 from . import calibration_routes, photo_routes, stream_routes
 from .access import AccessMiddleware
@@ -91,7 +90,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
 
     @app.get("/v1/mesh")
     async def mesh() -> Mesh:
-        model = settings.estimator.model if isinstance(settings.estimator.model, Model) else shipped_model()
+        model = settings.estimator.loaded_model
         return {"vertices_mm": model.mesh_mm.round(2).tolist(), "triangles": model.triangles.tolist()}
 
     @app.get("/", include_in_schema=False)

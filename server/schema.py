@@ -1,17 +1,22 @@
 """What clients may send. What they get back is in `firstpose.media.results`."""
 
+import re
 from dataclasses import replace
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter
 from pydantic_core import from_json
 from typing_extensions import TypedDict
 
 from firstpose import Camera, Pose, PoseEstimator
 from firstpose.camera import CameraSource
 
-STREAM_NAME = r"^[A-Za-z0-9_.-]{1,64}$"
 Triple = tuple[float, float, float]
+
+
+def check_stream_name(name: str, subject: str = "a stream's name") -> None:
+    if not re.fullmatch(r"[A-Za-z0-9_.-]{1,64}", name):
+        raise ValueError(f"{subject} is 1 to 64 letters, digits, dots, dashes or underscores")
 
 
 def _from_text(value: Any) -> Any:
@@ -89,12 +94,6 @@ class Configure(StreamOptions):
 
     type: Literal["configure"]
 
-    @model_validator(mode="after")
-    def _one_kind_of_camera(self) -> Self:
-        if self.camera is not None and self.fov_deg is not None:
-            raise ValueError("give a camera or a field of view, not both")
-        return self
-
     def over(self, options: StreamOptions) -> StreamOptions:
         changes = {name: getattr(self, name) for name in self.model_fields_set - {"type"}}
         if self.camera is not None or self.fov_deg is not None:
@@ -121,7 +120,7 @@ CONTROL: TypeAdapter[Configure | Label | Command] = TypeAdapter(
 
 def described(error: Exception) -> str:
     """One line for a client, without echoing its input."""
-    if not isinstance(error, ValidationError) and not hasattr(error, "errors"):
+    if not hasattr(error, "errors"):  # pydantic's and FastAPI's validation errors have it
         return str(error)
     problems = [(".".join(map(str, problem["loc"])), problem["msg"]) for problem in error.errors()[:5]]
     return "; ".join(f"{place[:80]}: {text[:200]}" if place else text[:200] for place, text in problems)

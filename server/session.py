@@ -35,9 +35,12 @@ class Job(NamedTuple):
     id: int | str | None
     timestamp_s: float
     image: Photo | np.ndarray
-    n_pixels: int
     options: StreamOptions
     tracker: _Tracker
+
+    @property
+    def n_pixels(self) -> int:
+        return self.image.n_pixels if isinstance(self.image, Photo) else self.image.size
 
     @property
     def is_quick(self) -> bool:
@@ -86,8 +89,7 @@ class Session:
         except ValueError as error:
             raise FrameError(error, number, label.id) from error
         timestamp_s = time.monotonic() - self._start_s if label.timestamp_s is None else label.timestamp_s
-        n_pixels = image.n_pixels if isinstance(image, Photo) else image.size
-        return Job(number, label.id, timestamp_s, image, n_pixels, self._options, self._tracker)
+        return Job(number, label.id, timestamp_s, image, self._options, self._tracker)
 
     def process(self, job: Job, n_dropped: int) -> FrameResult:
         tracker, options, start_s = job.tracker, job.options, time.perf_counter()

@@ -1,7 +1,6 @@
 """The websockets: frames in and results out, and listeners to named streams."""
 
 import asyncio
-import re
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import ExitStack, suppress
 from typing import Any
@@ -12,8 +11,9 @@ from starlette.types import Message
 
 from firstpose.media.results import FrameResult
 
+from .access import query_options
 from .hub import NameTakenError, Slot
-from .schema import STREAM_NAME, StreamOptions, described
+from .schema import StreamOptions, check_stream_name, described
 from .service import Service, service_of
 from .session import FrameError, Job, Session
 
@@ -39,10 +39,9 @@ async def listen(socket: WebSocket) -> None:
 
 async def _serve(socket: WebSocket, run: Callable[[WebSocket, Service, dict[str, str]], Awaitable[None]]) -> None:
     await socket.accept()
-    query = {name: value for name, value in socket.query_params.items() if name != "token"}
     with suppress(WebSocketDisconnect):
         try:
-            await run(socket, service_of(socket), query)
+            await run(socket, service_of(socket), query_options(socket))
         except ValueError as error:
             await _send_error(socket, error)
             await socket.close(_TRY_LATER if isinstance(error, _BusyError | NameTakenError) else _REFUSED)
@@ -126,8 +125,7 @@ async def _listen(socket: WebSocket, service: Service, query: dict[str, str]) ->
 def _checked_name(service: Service, name: str) -> str:
     if not service.settings.named_streams:
         raise ValueError("named streams need one worker, since workers share nothing; start without --workers")
-    if not re.fullmatch(STREAM_NAME, name):
-        raise ValueError("a stream's name is 1 to 64 letters, digits, dots, dashes or underscores")
+    check_stream_name(name)
     return name
 
 

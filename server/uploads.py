@@ -12,6 +12,7 @@ from starlette.requests import ClientDisconnect
 
 from firstpose.media.decoding import TooLargeError
 
+from .access import query_options
 from .settings import Settings
 
 _FORM_OVERHEAD_BYTES = 2**16
@@ -59,7 +60,7 @@ class Uploads:
 
 async def _parsed(request: Request, chunks: list[bytes], max_files: int) -> Upload:
     """Empties `chunks`, so that the body is held only once."""
-    fields = {name: value for name, value in request.query_params.items() if name != "token"}
+    fields = query_options(request)
     content_type = request.headers.get("content-type", "").lower()
     if not (content_type.startswith("multipart/") and "boundary=" in content_type):
         body = b"".join(chunks)

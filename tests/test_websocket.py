@@ -12,6 +12,7 @@ from support import CAMERA, room, running_server, scene, write_video
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
+from firstpose.media.results import camera_used
 from firstpose.server.client import AsyncClient, Client, ServerError
 from firstpose.server.hub import Hub
 from firstpose.server.metrics import Metrics
@@ -54,6 +55,7 @@ def test_bad_messages_leave_the_stream_open_and_unchanged(server, jpeg):
             ({"type": "dance"}, "dance"),
             ({"type": "configure", "fov_deg": 400}, "170"),
             ({"type": "configure", "fov": 60}, "fov"),
+            ({"type": "configure", "fov_deg": 60, "camera": camera_used(CAMERA)}, "not both"),
             ('{"type": "frame", "timestamp_s": NaN}', "finite"),
         ):
             answer = ask(connection, message)
