@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from collections import Counter
+from contextlib import ExitStack
 from unittest.mock import patch
 
 import cv2
@@ -51,12 +52,12 @@ def face_mesh_ms():
 
 
 def stage_ms(run, images):
-    from firstpose import search
+    from firstpose import cascade, search
 
     spent_s = Counter()
 
-    def timed(name):
-        function = getattr(search, name)
+    def timed(module, name):
+        function = getattr(module, name)
 
         def call(*arguments):
             start_s = time.perf_counter()
@@ -66,7 +67,10 @@ def stage_ms(run, images):
 
         return call
 
-    with patch.multiple(search, **{name: timed(name) for name in STAGES}):
+    with ExitStack() as stack:
+        for name in STAGES:
+            module = search if hasattr(search, name) else cascade
+            stack.enter_context(patch.object(module, name, timed(module, name)))
         for image in images:
             run(image)
     return {stage: seconds * 1000 / len(images) for stage, seconds in spent_s.items()}

@@ -5,6 +5,7 @@ python benchmarks/service.py
 
 import asyncio
 import json
+import math
 import os
 import re
 import subprocess
@@ -12,6 +13,7 @@ import sys
 import tempfile
 import time
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -51,6 +53,10 @@ def start_up(clip):
         print(f"firstpose calibrate, 13 photos: {seconds_of(calibrate):.2f} s")
 
 
+def memory_mb_of(process, field):
+    return int(re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]) / 1024
+
+
 @contextmanager
 def server():
     frames.use_core(-1)
@@ -58,12 +64,7 @@ def server():
         try:
             address = next(filter(None, (re.search(r"http://(\S+)/", line) for line in process.stderr)))[1]
             frames.use_core(0)
-            yield (
-                address,
-                lambda field: (
-                    int(re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]) / 1024
-                ),
-            )
+            yield address, partial(memory_mb_of, process), process
         finally:
             process.terminate()
 
@@ -83,12 +84,14 @@ def durations(run, items):
 
 
 async def round_trips(url, payloads, first_due_s=0.0, period_s=0.0):
+    """With a period, each is timed from when it was due, so that a server which falls behind cannot hide it."""
     seconds = []
     async with connect(url, compression=None, proxy=None) as socket:
         for number, payload in enumerate(payloads):
+            due_s = first_due_s + number * period_s if period_s else math.inf
             if period_s:
-                await asyncio.sleep(first_due_s + number * period_s - time.perf_counter())
-            start_s = time.perf_counter()
+                await asyncio.sleep(due_s - time.perf_counter())
+            start_s = min(due_s, time.perf_counter())
             await socket.send(payload)
             await socket.recv()
             seconds.append(time.perf_counter() - start_s)
@@ -130,7 +133,7 @@ def main():
     jpegs = [cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, 80])[1].tobytes() for image in clip]
     greys = [cv2.cvtColor(image, cv2.COLOR_BGR2GRAY).tobytes() for image in clip]
     large = cv2.imencode(".jpg", cv2.resize(clip[0], (4000, 3000)))[1].tobytes()
-    with server() as (address, memory_mb), httpx2.Client(base_url=f"http://{address}", trust_env=False) as http:
+    with server() as (address, memory_mb, _), httpx2.Client(base_url=f"http://{address}", trust_env=False) as http:
         url, stream = f"ws://{address}/v1/stream", PoseEstimator().stream()
         own_s, trips_s = [], []
         for _ in range(5):
@@ -140,8 +143,6 @@ def main():
         print(f"the websocket adds {1000 * (trip_s - work_s):.3f} ms")
         report("websocket, raw grey", uvloop.run(round_trips(f"{url}?raw_size=[640,480]", greys * 8)))
         report("age of results at three times capacity", uvloop.run(ages_under_overload(url, jpegs, trip_s / 3)))
-        for n_streams in (10, 20):
-            report(f"{n_streams} streams of 30 JPEGs a second", uvloop.run(many_streams(url, jpegs, n_streams)))
         report("POST, 640x480", durations(lambda data: http.post("/v1/pose", content=data).raise_for_status(), jpegs))
         report(
             "POST, 12 megapixels",

@@ -5,6 +5,7 @@ python benchmarks/tuning_set.py
 
 from pathlib import Path
 
+import cv2
 import frames
 import matplotlib.pyplot as plt
 import numpy as np
@@ -13,14 +14,14 @@ from scipy.stats import chi2
 from firstpose import Pose, PoseEstimator
 from firstpose.rotations import angle_between_deg, rotation_from_rvec, rvec_from_rotation
 from firstpose.training.dataset import load_datasets
+from firstpose.training.lighting import painted
 from firstpose.training.tuning import CAMERA, face_frame
-from firstpose.training.turning import face_points_mm
 from firstpose.training.workers import collect
-from firstpose.view import PIVOT_MM
 
 IMAGES = Path(__file__).parent.parent / "docs/images"
 SEED = 77  # not the seed of the frames that the judge was fitted on
 EYE_CORNERS = [[33, 133], [362, 263]]
+EYES_NOSE_MOUTH = [33, 133, 362, 263, 159, 145, 386, 374, 168, 1, 2, 98, 327, 61, 291, 0, 13, 14, 17]
 estimator = PoseEstimator(CAMERA)
 
 
@@ -52,7 +53,7 @@ def overall(tuning):
         is_covered = gap @ np.linalg.solve(pose.covariance, gap) < chi2.ppf(0.95, 6)
         at_fit = estimator.objective(image, pose)
         rises = [estimator.objective(image, displaced(rng, pose, *by)) > at_fit for by in ((5, 0), (15, 0), (0, 10))]
-        eyes_px = placed.pixels(face_points_mm(face, tuning.mesh)[EYE_CORNERS].mean(1) + PIVOT_MM)
+        eyes_px = placed.pixels(tuning.mesh.points_mm(face.shape)[EYE_CORNERS].mean(1))
         eye_error = np.linalg.norm(pose.eyes_px - eyes_px, axis=1).mean() / (63 * placed.px_per_mm)
         return [
             (
@@ -93,6 +94,37 @@ def overall(tuning):
     figure.savefig(IMAGES / "accuracy.png", dpi=90)
 
 
+def shapes(tuning):
+    """The landmarks' error, and how far the pose moves when a mouth is warped 10 mm more open, or 10 mm wider."""
+    faces, mesh = [face for face in tuning.faces if face.groups and face.shape is not None], tuning.mesh
+    amounts, modes = np.array([face.shape for face in faces]), mesh.modes.astype(float)
+    gaps = [
+        amounts @ (modes[:, a, axis] - modes[:, b, axis]) for a, b, axis in ((14, 13, 1), (291, 61, 0), (263, 33, 0))
+    ]
+    expressions = 10 * np.linalg.lstsq(np.column_stack([*gaps, np.ones(len(faces))]), amounts)[0][:2]
+
+    def measure(rng, index):
+        image, _, placed, face = face_frame(rng, tuning, faces[index], hard=False)
+        if not (pose := estimator.estimate(image)):
+            return []
+        true = placed.pixels_and_depths(mesh.points_mm(face.shape))
+        misses = [np.linalg.norm(px - true[:, :2], axis=1) for px in (pose.landmarks, pose.project(mesh.mean_mm))]
+        moves = []
+        for expression in expressions:
+            moved = placed.pixels_and_depths(mesh.points_mm(face.shape + expression))
+            shifts = painted(image.shape, mesh, moved, (true - moved)[:, :2])
+            other = estimator.estimate(cv2.remap(image, shifts, None, cv2.INTER_LINEAR | cv2.WARP_RELATIVE_MAP))
+            moves.append(error_deg(other, pose))
+        return [(np.array(misses) / (63 * placed.px_per_mm), moves)]
+
+    misses, moves = collect("Shapes", (SEED, 3), len(faces), measure)
+    for name, part in ("eyes, nose and mouth", misses[..., EYES_NOSE_MOUTH]), ("every vertex", misses):
+        print("{}: landmarks {:.1%}, the rigid mean {:.1%}".format(name, *np.median(part.mean(2), 0)))
+    print(
+        "an opened mouth and a smile turn the pose by", np.median(moves, 0).round(2), f"degrees, on {len(moves)} faces"
+    )
+
+
 def basin(tuning):
     degrees, millimetres = (0, 15, 25, 40, 60), (0, 15, 30, 45, 60, 80)
 
@@ -130,5 +162,5 @@ def by_group(tuning):
 
 if __name__ == "__main__":
     _, tuning_set = load_datasets(frames.data_folder() / "train")
-    for part in (overall, basin, by_group):
+    for part in (overall, shapes, basin, by_group):
         part(tuning_set)

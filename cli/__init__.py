@@ -7,7 +7,7 @@ from .pose_command import pose
 from .serve_command import serve
 from .shared import reporting_errors, version_option
 from .track_command import track
-from .train_command import rebuild_model
+from .training_commands import annotate, evaluate, import_labels, inspect, rebuild_model, train
 
 app = typer.Typer(
     help="Metric 6-DoF head pose from a webcam, a video or a photo.",
@@ -16,5 +16,18 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,  # its tracebacks can print locals, which are images and tokens
 )
-for command in (pose, track, serve, board, calibrate, camera, rebuild_model):
-    app.command()(reporting_errors(command))
+for command in (
+    pose,
+    track,
+    serve,
+    board,
+    calibrate,
+    camera,
+    annotate,
+    import_labels,
+    train,
+    evaluate,
+    inspect,
+    rebuild_model,
+):
+    app.command("import" if command is import_labels else None)(reporting_errors(command))

@@ -15,7 +15,7 @@ from firstpose import calibration
 from firstpose.calibration import Board, Calibration
 from firstpose.calibration.boards import Paper, parse_size
 from firstpose.calibration.camera_writing import FileFormat, file_format_for
-from firstpose.media.decoding import IMAGE_SUFFIXES
+from firstpose.media.decoding import is_image_name
 from firstpose.media.files import check_writable, write_file
 from firstpose.media.results import camera_used
 from firstpose.media.sources import open_source
@@ -77,7 +77,7 @@ def calibrate(
         check_writable(path, force)
 
     first = Path(photos[0])
-    if len(photos) == 1 and first.suffix.lower() not in IMAGE_SUFFIXES and not first.is_dir() and "*" not in first.name:
+    if len(photos) == 1 and not is_image_name(first) and not first.is_dir() and "*" not in first.name:
         source = open_source(photos[0])
         with closing(source.frames), stderr.status("Looking for the board") as status:
             found = calibration.calibrate_video(

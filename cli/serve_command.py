@@ -7,14 +7,14 @@ from typing import Annotated
 from firstpose import PoseEstimator
 from firstpose.server.settings import Settings
 
-from .shared import Opentrack, env_option, stderr, with_estimator
+from .shared import Opentrack, Port, env_option, stderr, with_estimator
 
 
 @with_estimator
 def serve(
     estimator: PoseEstimator,
     host: Annotated[str, env_option("host", "The address to bind. Off loopback a token is required.")] = "127.0.0.1",
-    port: Annotated[int, env_option("port", "0 picks a free one.", min=0, max=65535)] = 8000,
+    port: Port = 8000,
     token: Annotated[str | None, env_option("token", "Required of every client. Generated if one is needed.")] = None,
     allow_origin: Annotated[
         list[str] | None, env_option("allow-origin", "Another site whose pages may connect.")

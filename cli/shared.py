@@ -33,6 +33,7 @@ def _engine_option(name: str, description: str, metavar: str | None = None) -> A
 
 
 Force = Annotated[bool, Option("--force", help="Replace files that exist.")]
+Port = Annotated[int, env_option("port", "0 picks a free one.", min=0, max=65535)]
 Opentrack = Annotated[str | None, env_option("opentrack", "Send poses to opentrack's UDP input.", metavar="HOST:PORT")]
 CameraName = Annotated[str | None, _engine_option("camera-name", "One of the file's several cameras.", "NAME")]
 Mirrored = Annotated[bool, _engine_option("mirrored", "The images are mirror images.")]

@@ -1,13 +1,14 @@
 """The cascade: stages of shrinking learning radius, each of which looks at the face and takes one step."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from .features import PATCH_MM, point_features
+from .features import N_FEATURES, PATCH_MM, point_features
 from .jit import kernel
 from .patch import Region, cut_region
-from .trees import LOG_ERROR, N_OUTPUTS, Trees, evaluate_trees
+from .trees import FACENESS, LOG_ERROR, N_OUTPUTS, Trees, evaluate_trees
 from .vectors import length
 from .view import MIRROR_SIGNS, take_step, view_of
 
@@ -15,10 +16,35 @@ MIRROR_OVERLAP_RAD = math.radians(8)  # the trees know yaws down to minus this, 
 _REGION_MM_PER_PX = 2.7
 _MOST_RETREATS = 3
 _RESUME_STAGES = 2  # a stream runs at least this many, so that the last frame's answer is forgotten
+_SETTLED_MM = 3.5  # a longer last step means that the fit came from far away, and has not arrived
 
 
-def resume_stage(trees: Trees) -> int:
-    return max(0, len(trees.cell_mm) - _RESUME_STAGES)
+class Glimpse(NamedTuple):
+    """The features of one look, in the plain view and the mirrored one. A side without a share has none."""
+
+    plain: np.ndarray
+    mirrored: np.ndarray
+    plain_share: float
+    yaw_rad: float
+    pitch_rad: float
+
+
+class Cascade(NamedTuple):
+    """The default fitter. For a symmetric body the trees know only one side, and see the other in a mirror."""
+
+    trees: Trees
+    is_symmetric: bool
+
+    def fit(self, frame: np.ndarray, lens: np.ndarray, head: np.ndarray, is_near: bool) -> tuple[np.ndarray, Glimpse]:
+        """Move the head onto the face, and return the last look. From near, the early stages are skipped."""
+        resumed = max(0, len(self.trees.cell_mm) - _RESUME_STAGES)
+        outputs, glimpse = descend(*self, resumed if is_near else 0, region_for(frame, lens, head), head)
+        if outputs[FACENESS] > 0 and step_size_mm(outputs) > _SETTLED_MM:
+            return descend(*self, resumed, region_for(frame, lens, head), head)
+        return outputs, glimpse
+
+    def outputs_at(self, frame: np.ndarray, lens: np.ndarray, head: np.ndarray) -> np.ndarray:
+        return look(*self, len(self.trees.cell_mm) - 1, region_for(frame, lens, head), head)[0]
 
 
 def region_for(frame: np.ndarray, lens: np.ndarray, head: np.ndarray) -> Region:
@@ -26,24 +52,26 @@ def region_for(frame: np.ndarray, lens: np.ndarray, head: np.ndarray) -> Region:
 
 
 @kernel
-def look(trees: Trees, stage: int, region: Region, head: np.ndarray) -> np.ndarray:
+def look(trees: Trees, is_symmetric: bool, stage: int, region: Region, head: np.ndarray) -> tuple[np.ndarray, Glimpse]:
     """A stage's outputs, with the step in the unmirrored view.
 
     The last stage blends both sides near the front, so that the pose does not jump where they meet.
     """
-    yaw_rad = view_of(head, 1.0).yaw_rad
-    plain_share = 1.0 if yaw_rad >= 0 else 0.0
-    if stage == len(trees.cell_mm) - 1 and abs(yaw_rad) < MIRROR_OVERLAP_RAD:
-        plain_share = 0.5 + 0.5 * yaw_rad / MIRROR_OVERLAP_RAD
+    front = view_of(head, 1.0)
+    plain_share = 1.0 if front.yaw_rad >= 0 or not is_symmetric else 0.0
+    if is_symmetric and stage == len(trees.cell_mm) - 1 and abs(front.yaw_rad) < MIRROR_OVERLAP_RAD:
+        plain_share = 0.5 + 0.5 * front.yaw_rad / MIRROR_OVERLAP_RAD
     outputs = np.zeros(N_OUTPUTS)
+    plain = mirrored = np.empty((0, N_FEATURES), np.int16)
     for side, share in ((1.0, plain_share), (-1.0, 1 - plain_share)):
         if share > 0:
             view = view_of(head, side)
             features = point_features(region, view, trees.points_mm, trees.patch_px[stage], trees.cell_mm[stage])
-            seen = evaluate_trees(trees, stage, features, view)
+            plain, mirrored = (features, mirrored) if side > 0 else (plain, features)
+            seen = evaluate_trees(trees, stage, features, view.yaw_rad, view.pitch_rad)
             for index in range(N_OUTPUTS):
                 outputs[index] += share * seen[index] * (MIRROR_SIGNS[index] if side < 0 and index < 6 else 1.0)
-    return outputs
+    return outputs, Glimpse(plain, mirrored, plain_share, front.yaw_rad, front.pitch_rad)
 
 
 @kernel
@@ -52,15 +80,17 @@ def step_size_mm(step: np.ndarray) -> float:
 
 
 @kernel
-def descend(trees: Trees, first_stage: int, region: Region, head: np.ndarray) -> np.ndarray:
-    """Move the head through the stages from `first_stage` on, and return the last one's outputs.
+def descend(
+    trees: Trees, is_symmetric: bool, first_stage: int, region: Region, head: np.ndarray
+) -> tuple[np.ndarray, Glimpse]:
+    """Move the head through the stages from `first_stage` on, and return the last one's look.
 
     After a step beyond a stage's learning radius, the stage before it takes over. So does an earlier one if the last
     suspects an error beyond its radius.
     """
     stage, n_retreats = first_stage, 0
     while True:
-        outputs = look(trees, stage, region, head)
+        outputs, glimpse = look(trees, is_symmetric, stage, region, head)
         take_step(head, view_of(head, 1.0), outputs)
         if n_retreats < _MOST_RETREATS and step_size_mm(outputs) > trees.radius_mm[stage]:
             stage, n_retreats = max(stage - 1, 0), n_retreats + 1
@@ -69,4 +99,4 @@ def descend(trees: Trees, first_stage: int, region: Region, head: np.ndarray) ->
         elif n_retreats < _MOST_RETREATS and math.exp(outputs[LOG_ERROR]) > trees.radius_mm[stage]:
             stage, n_retreats = max(stage - 2, 0), n_retreats + 2
         else:
-            return outputs
+            return outputs, glimpse

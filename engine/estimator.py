@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 from numba.core import event
 
+from .body import apparent_head, true_placement
 from .camera import ASSUMED_FOV_DEG, Camera, checked_fov_deg
-from .cascade import descend, look, region_for, step_size_mm
+from .cascade import step_size_mm
 from .eye_finder import find_eyes
 from .frame import checked_frame
 from .lens import project, ray_through
@@ -20,6 +21,7 @@ from .objective import NO_FACE_MM, expected_error_mm
 from .pose import Pose, Sight, head_from_pose
 from .proposer import EYE_DISTANCE_MM, propose
 from .search import Search
+from .shape import deformed_mesh
 from .stream import Stream
 from .view import facing_head, view_of
 
@@ -76,16 +78,17 @@ class PoseEstimator:
     def refine(self, frame: np.ndarray, guess: Pose) -> Pose | None:
         """The face near a tracker's own pose, or None if there is none."""
         search = self._search(frame)
-        fit = search.refined(head_from_pose(guess, search.sight.head_scale))
+        fit = search.refined(head_from_pose(guess, search.sight))
         return fit and search.pose_of(fit)
 
     def objective(self, frame: np.ndarray, pose: Pose) -> float:
         """The learned objective f(I, p): the expected error of the pose's points in mm. Lower is better."""
         search = self._search(frame)
-        head = head_from_pose(pose, search.sight.head_scale)
+        head = head_from_pose(pose, search.sight)
         if not search.can_see(head):
             return NO_FACE_MM
-        return expected_error_mm(self.loaded_model.judge.error_weights, search.outputs_at(head))
+        outputs = search.model.fitter.outputs_at(search.frame, search.sight.lens, head)
+        return expected_error_mm(search.model.judge.error_weights, outputs)
 
     def stream(self, smooth: bool = True, max_faces: int = 1) -> Stream:
         """A tracker for one video. Unlike the estimator it has state, so give each thread its own."""
@@ -95,14 +98,16 @@ class PoseEstimator:
         """The camera that is used for frames of this size."""
         return _optics(self.camera, self.fov_deg, self.mirrored, width, height)[0]
 
+    def sight_for(self, width: int, height: int) -> Sight:
+        model, optics = self.loaded_model, _optics(self.camera, self.fov_deg, self.mirrored, width, height)
+        head_scale = self.eye_distance_mm / EYE_DISTANCE_MM if model.body.is_face else model.body.scale
+        return Sight(*optics, head_scale, model.body, model.shape, model.judge.covariance, model.fitter.is_symmetric)
+
     def _search(self, frame: np.ndarray) -> Search:
-        frame, model = checked_frame(frame), self.loaded_model
+        frame = checked_frame(frame)
         height, width, _ = frame.shape
-        camera, lens = _optics(self.camera, self.fov_deg, self.mirrored, width, height)
-        head_scale = self.eye_distance_mm / EYE_DISTANCE_MM
-        sight = Sight(camera, lens, head_scale, model.mesh_mm, model.triangles, model.judge.covariance)
         usual_px = max(_LEAST_EYE_DISTANCE_PX, 20 * (width * height / (640 * 480)) ** 0.25)
-        return Search(model, frame, sight, self.min_eye_distance_px or usual_px)
+        return Search(self.loaded_model, frame, self.sight_for(width, height), self.min_eye_distance_px or usual_px)
 
 
 @lru_cache(256)
@@ -137,11 +142,15 @@ def _warm_up(model: Model) -> None:
         lens = camera.lens()
         ray_through(lens, 0.0, 0.0)
         head = facing_head(lens, 8.0, 8.0, 0.1, 0.0)
-        propose(model.proposer, frame[..., 0], 0.0, 16, 16)
-        find_eyes(model.eye_finder, frame, lens, head)
-        region = region_for(frame, lens, head)
-        descend(model.trees, 0, region, head)
-        step_size_mm(look(model.trees, 0, region, head))
+        body = model.body
+        apparent_head(body, 1.0, *true_placement(body.perspective, body.pivot_mm, 1.0, head))
+        if model.localiser:
+            propose(model.localiser.proposer, frame[..., 0], 0.0, 16, 16)
+            find_eyes(model.localiser.eye_finder, frame, lens, head.copy())
+        step_size_mm(model.fitter.outputs_at(frame, lens, head))
+        _, glimpse = model.fitter.fit(frame, lens, head, False)
+        if model.shape and glimpse:
+            deformed_mesh(model.shape, body.mesh_mm, glimpse)
         pivot_mm = view_of(head, 1.0).pivot_mm
         project(lens, pivot_mm)
         camera.project(pivot_mm)

@@ -14,6 +14,8 @@ from .view import View, on_view_plane, view_of
 
 GREY_SCALE = 16  # region pixels keep four bits that averaging gains, which matters in the dark
 _MAX_TAPS = 3  # a side; beyond this, big faces are subsampled so that their cost stays flat
+# Nine taps read one colour each: blue above and below, green in an X, red at the sides. Together they weigh as luma.
+_MOSAIC_WEIGHTS = (131, 270, 346)
 _CACHE_LINE_BYTES, _ROWS_AHEAD = 64, 3
 _BLOCK_PX = simd.LANES  # the lens is evaluated exactly at the corners of blocks, and interpolated inside
 _RAMP = np.arange(_BLOCK_PX, dtype=np.float32) / np.float32(_BLOCK_PX)
@@ -101,17 +103,19 @@ def _average(
             for out_x in range(0, out.shape[1], columns_per_line):
                 simd.prefetch(ahead + out_x * column_bytes)
         for out_x in range(out.shape[1] - 1):
-            blue = green = red = 0
+            total = 0
             for tap_y in range(len(taps)):
                 y = uint64(first_y + out_y * shrink + tap_y * spacing)  # unsigned: no wrap-around code
                 for tap_x in range(len(taps)):
                     x = uint64(first_x + out_x * shrink + tap_x * spacing)
-                    blue += frame[y, x, 0]
-                    if is_colour:
-                        green += frame[y, x, 1]
-                        red += frame[y, x, 2]
-            luma = 29 * blue + 150 * green + 77 * red if is_colour else 256 * blue
-            out[out_y, out_x] = (luma * gain) >> 16
+                    if not is_colour:
+                        total += 256 * frame[y, x, 0]
+                    elif len(taps) == 3:
+                        channel = 1 if (tap_x + tap_y) % 2 == 0 else 2 if tap_y == 1 else 0
+                        total += _MOSAIC_WEIGHTS[channel] * frame[y, x, channel]
+                    else:
+                        total += 29 * frame[y, x, 0] + 150 * frame[y, x, 1] + 77 * frame[y, x, 2]
+            out[out_y, out_x] = (total * gain) >> 16
 
 
 @kernel

@@ -9,11 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import rotations
+from .body import Body, apparent_head, true_placement
 from .camera import Camera
+from .cascade import Glimpse
 from .lens import project_points
-from .view import LEVER_MM, MIRROR_SIGNS, PIVOT_MM, view_of
+from .shape import ShapeModel, deformed_mesh
+from .view import LEVER_MM, MIRROR_SIGNS, view_of
 
-_PIVOT_MM = np.array(PIVOT_MM)
 _EYE_CORNERS, _EYE_CENTRES = np.array([33, 133, 362, 263]), np.array([[0.5, 0.5, 0, 0], [0, 0, 0.5, 0.5]])
 _FLIP_YZ = np.diag([1.0, -1, -1, 1])
 
@@ -23,10 +25,11 @@ class Sight(NamedTuple):
 
     camera: Camera
     lens: np.ndarray  # which knows about mirroring
-    head_scale: float  # the person's eye distance over the model's
-    mesh_mm: np.ndarray  # at the model's size
-    triangles: np.ndarray
+    head_scale: float  # the true size over the model's
+    body: Body
+    shape: ShapeModel | None
     unit_covariance: np.ndarray
+    is_symmetric: bool  # then that covariance is of views with positive yaw
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +47,7 @@ class Pose:
     face_id: int | None = None  # set by streams
     raw: "Pose | None" = field(default=None, repr=False)  # set by smoothing streams: the pose before smoothing
     sight: Sight | None = field(default=None, repr=False)
+    glimpse: Glimpse | None = field(default=None, repr=False)  # the shape is read from it only when asked for
 
     def __post_init__(self) -> None:
         if self.sight is not None and np.shape(self.rotation) == (3, 3) and np.shape(self.translation_mm) == (3,):
@@ -130,8 +134,8 @@ class Pose:
 
     @property
     def mesh_mm(self) -> np.ndarray:
-        """The face's 468 vertices in the head frame."""
-        return self._seen.mesh_mm * self._seen.head_scale
+        """The 468 vertices of this face, with its expression, in the head frame."""
+        return self._unscaled_mesh_mm * self._seen.head_scale
 
     @property
     def landmarks(self) -> np.ndarray:
@@ -140,8 +144,8 @@ class Pose:
 
     @property
     def eyes_px(self) -> np.ndarray:
-        """The centres of the person's right eye, then the left."""
-        return _EYE_CENTRES.dot(self.landmarks.take(_EYE_CORNERS, 0))
+        """The centres of the person's right eye, then the left. An object has none."""
+        return _EYE_CENTRES.dot(self.landmarks.take(_EYE_CORNERS, 0)) if self._seen.body.is_face else np.empty((0, 2))
 
     @property
     def box_px(self) -> np.ndarray:
@@ -154,22 +158,27 @@ class Pose:
         return project_points(self._seen.lens, self.rotation, self.translation_mm, points_mm)[0]
 
     @cached_property
+    def _unscaled_mesh_mm(self) -> np.ndarray:
+        shape, mean_mm = self._seen.shape, self._seen.body.mesh_mm
+        return deformed_mesh(shape, mean_mm, self.glimpse) if shape and self.glimpse else mean_mm
+
+    @cached_property
     def _projected_mesh(self) -> tuple[np.ndarray, np.ndarray]:
         seen = self._seen
-        return project_points(seen.lens, self.rotation * seen.head_scale, self.translation_mm, seen.mesh_mm)
+        return project_points(seen.lens, self.rotation * seen.head_scale, self.translation_mm, self._unscaled_mesh_mm)
 
     @property
     def covariance(self) -> np.ndarray:
         """6x6, of the translation in mm and then a rotation vector in radians applied on the left, in camera axes."""
         seen = self._seen
-        view = view_of(head_from_pose(self, seen.head_scale), 1.0)
+        view = view_of(head_from_pose(self, seen), 1.0)
         axes = np.array([view.right, view.down, view.forward]).T
         jacobian = np.zeros((6, 6))
         jacobian[3:, :3] = axes / LEVER_MM
-        jacobian[:3, :3] = np.cross(self.rotation @ _PIVOT_MM, jacobian[3:, :3], axisb=0, axisc=0)
+        jacobian[:3, :3] = np.cross(self.rotation @ seen.body.pivot_mm, jacobian[3:, :3], axisb=0, axisc=0)
         jacobian[:3, 3:5], jacobian[:3, 5] = axes[:, :2], np.divide(view.pivot_mm, -LEVER_MM)
         jacobian[:3] *= seen.head_scale
-        jacobian *= self.error_mm * (MIRROR_SIGNS if view.yaw_rad < 0 else 1)
+        jacobian *= self.error_mm * (MIRROR_SIGNS if seen.is_symmetric and view.yaw_rad < 0 else 1)
         return jacobian @ seen.unit_covariance @ jacobian.T
 
     @property
@@ -179,10 +188,10 @@ class Pose:
         return self.sight
 
 
-def head_from_pose(pose: Pose, head_scale: float) -> np.ndarray:
-    return np.vstack([pose.rotation.T, pose.translation_mm / head_scale + pose.rotation @ _PIVOT_MM]).copy("C")
+def head_from_pose(pose: Pose, sight: Sight) -> np.ndarray:
+    return apparent_head(sight.body, sight.head_scale, pose.rotation, pose.translation_mm)
 
 
 def pose_from_head(head: np.ndarray, sight: Sight, **fields: Any) -> Pose:
-    rotation = head[:3].T.copy()
-    return Pose(rotation, (head[3] - rotation.dot(_PIVOT_MM)) * sight.head_scale, sight=sight, **fields)
+    rotation, translation_mm = true_placement(sight.body.perspective, sight.body.pivot_mm, sight.head_scale, head)
+    return Pose(rotation, translation_mm, sight=sight, **fields)

@@ -1,6 +1,5 @@
 """Finding and fitting faces in one frame: localise, descend, judge."""
 
-import bisect
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,22 +7,21 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from .cascade import descend, look, region_for, resume_stage, step_size_mm
+from .cascade import Glimpse
 from .eye_finder import find_eyes
 from .frame import grey_of
 from .lens import FX, FY, project
 from .model import Model
 from .objective import MIN_EYES, MIN_PROPOSAL, Verdict, judge_fit
 from .pose import Pose, Sight, pose_from_head
-from .proposer import EYE_DISTANCE_MM, SCORE, SIZE, Pyramid, X, largest_new_px_per_mm, level_sizes, propose
-from .trees import FACENESS
-from .view import facing_head, view_of
+from .proposer import EYE_DISTANCE_MM, SCORE, Pyramid, X, largest_new_px_per_mm, level_sizes, propose
+from .view import facing_head, take_step, view_of
 
 _SAME_FACE_MM = 70.0
 _NEAREST_MM = 20.0
-_SETTLED_MM = 3.5  # a longer last step means that the fit came from far away, and has not arrived
 _STRONG_LOGIT = 1.0
-_SURE_CONFIDENCE = 0.85
+_LIKELY_CONFIDENCE, _RETRY_CONFIDENCE, _SURE_CONFIDENCE = 0.6, 0.7, 0.85
+_RETRY_STEPS = np.array([(0, 0, 0, x_mm, 0, growth) for x_mm, growth in ((-22, 0), (22, 0), (0, 8), (0, -8))], float)
 _TIGHT_CROP_MM = 160.0
 _SIZE_DOUBT = 1.15  # a face may be this much larger than its proposal
 
@@ -31,14 +29,43 @@ _SIZE_DOUBT = 1.15  # a face may be this much larger than its proposal
 class Fit(NamedTuple):
     head: np.ndarray
     verdict: Verdict
+    glimpse: Glimpse | None
 
     @property
     def distance_mm(self) -> float:
         return math.hypot(*self.head[3].tolist())
 
     @property
+    def is_likely(self) -> bool:
+        return self.verdict.confidence >= _LIKELY_CONFIDENCE
+
+    @property
     def is_sure(self) -> bool:
         return self.verdict.confidence >= _SURE_CONFIDENCE
+
+
+class _Findings:
+    """The faces found so far, nearest first. A doubtful one may be a sure one seen wrongly, so it rules nothing out."""
+
+    def __init__(self, known: Sequence[Fit], most: int | None) -> None:
+        self._known, self._most = list(known), most
+        self._settled = list(known)
+        self.fits: list[Fit] = []
+        self.farthest_mm = math.inf  # once there are enough faces, only a nearer one matters
+
+    def leaves_open(self, start: np.ndarray) -> bool:
+        return math.hypot(*start[3].tolist()) < self.farthest_mm * _SIZE_DOUBT and not overlaps(start, self._settled)
+
+    def add(self, fit: Fit | None) -> None:
+        if fit is None:
+            return
+        if overlaps(fit.head, self._known + [f for f in self.fits if f.verdict.confidence >= fit.verdict.confidence]):
+            return
+        self.fits = sorted([fit, *(f for f in self.fits if not overlaps(fit.head, [f]))], key=lambda f: f.distance_mm)
+        likely = [fit for fit in self.fits if fit.is_likely]
+        self._settled = self._known + likely
+        if self._most and len(likely) >= self._most:
+            self.farthest_mm = likely[self._most - 1].distance_mm
 
 
 class Search(NamedTuple):
@@ -51,50 +78,49 @@ class Search(NamedTuple):
 
     def faces(self, most: int | None = None, known: Sequence[Fit] = ()) -> list[Fit]:
         """The nearest faces besides those already known, nearest first."""
+        if self.model.localiser is None:
+            raise ValueError("an object's model cannot search a frame: give it a guess to refine")
         grey, lens = grey_of(self.frame), self.sight.lens
         if lens[FX] < 0:  # the proposer is not symmetric, and a mirrored frame must give the very same poses
             grey, lens = cv2.flip(grey, 1), self.sight.camera.lens()
-        (height, width), in_grey = (
-            grey.shape,
-            self._replace(frame=grey[..., None], sight=self.sight._replace(lens=lens)),
-        )
-        found: list[Fit] = []
-        least_px_per_mm = 0.0  # once there are enough faces, only a larger one can be nearer
+        height, width = grey.shape
+        in_grey = self._replace(frame=grey[..., None], sight=self.sight._replace(lens=lens))
+        found, puzzling = _Findings(known, most), list[np.ndarray]()
 
         def check(proposals: list[list[float]]) -> None:
-            nonlocal least_px_per_mm
             for proposal in sorted(proposals, key=lambda proposal: -proposal[SCORE]):
-                start, taken = facing_head(lens, *proposal[X:]), [*known, *found]
-                if proposal[SIZE] * _SIZE_DOUBT < least_px_per_mm or overlaps(start, taken):
-                    continue
-                if (fit := in_grey.near(start)) and not overlaps(fit.head, taken):
-                    bisect.insort(found, fit, key=lambda fit: fit.distance_mm)
-                    if most and len(found) >= most:
-                        least_px_per_mm = lens[FY] / found[most - 1].distance_mm
+                if found.leaves_open(start := facing_head(lens, *proposal[X:])):
+                    has_eyes, fit = in_grey._near(start)
+                    found.add(fit)
+                    if has_eyes and not fit and proposal[SCORE] >= _STRONG_LOGIT:
+                        puzzling.append(start)
 
         # Weak proposals wait, because most are a strong one's face seen at the wrong size.
         weak: list[list[float]] = []
         pyramid, min_logit = Pyramid(grey), self.model.judge.gates[MIN_PROPOSAL]
         for size in level_sizes(width, height, self.min_eye_distance_px):
-            if largest_new_px_per_mm(size[0], width) < least_px_per_mm:
+            if lens[FY] / largest_new_px_per_mm(size[0], width) > found.farthest_mm:
                 break
-            rows = propose(self.model.proposer, pyramid.level(size), min_logit, width, height).tolist()
+            rows = propose(self.model.localiser.proposer, pyramid.level(size), min_logit, width, height).tolist()
             check([row for row in rows if row[SCORE] >= _STRONG_LOGIT])
             weak += [row for row in rows if row[SCORE] < _STRONG_LOGIT]
         check(weak)
+        for start in filter(found.leaves_open, puzzling):
+            found.add(in_grey._retried(start))
         # The proposer needs some surroundings, which an image cropped to the face lacks.
         filling_px_per_mm = min(width, height) / _TIGHT_CROP_MM
-        if not found and width < 1.3 * height and filling_px_per_mm * EYE_DISTANCE_MM >= self.min_eye_distance_px:
+        if not found.fits and width < 1.3 * height and filling_px_per_mm * EYE_DISTANCE_MM >= self.min_eye_distance_px:
             check([[0.0, width / 2, height / 2, filling_px_per_mm, 0.0]])
-        return found[:most]
+        return found.fits[:most]
 
     def near(self, start: np.ndarray) -> Fit | None:
         """The face near a rough head, of which only the place, size and tilt matter. A doubtful fit is made twice."""
-        fit = self._from_eyes(start)
-        return fit if fit is None or fit.is_sure else _best([fit, self._from_eyes(fit.head)])
+        return self._near(start)[1]
 
     def refined(self, guess: np.ndarray) -> Fit | None:
         """The face at a tracker's guess. In doubt, what a full search finds at that place is preferred."""
+        if self.model.localiser is None:
+            return self.near(guess)
         fit = self.near(guess) or self.resumed(guess)
         if fit and fit.is_sure:
             return fit
@@ -103,7 +129,7 @@ class Search(NamedTuple):
 
     def resumed(self, last: np.ndarray) -> Fit | None:
         """The face that is still close to `last`, if the trees are sure of it without the eye finder."""
-        return self._descended(last, resume_stage(self.model.trees), None)
+        return self._descended(last, None, is_near=True)
 
     def can_see(self, head: np.ndarray) -> bool:
         """Whether the middle of the face is in the frame."""
@@ -114,29 +140,42 @@ class Search(NamedTuple):
 
     def pose_of(self, fit: Fit, face_id: int | None = None) -> Pose:
         error_mm, confidence = fit.verdict
-        return pose_from_head(fit.head, self.sight, confidence=confidence, error_mm=error_mm, face_id=face_id)
+        return pose_from_head(
+            fit.head, self.sight, confidence=confidence, error_mm=error_mm, face_id=face_id, glimpse=fit.glimpse
+        )
 
-    def outputs_at(self, head: np.ndarray) -> np.ndarray:
-        trees = self.model.trees
-        return look(trees, len(trees.cell_mm) - 1, region_for(self.frame, self.sight.lens, head), head)
+    def _near(self, start: np.ndarray) -> tuple[bool, Fit | None]:
+        has_eyes, fit = self._from_eyes(start)
+        return has_eyes, fit if fit is None or fit.is_sure else _best([fit, self._from_eyes(fit.head)[1]])
 
-    def _from_eyes(self, start: np.ndarray) -> Fit | None:
+    def _retried(self, start: np.ndarray) -> Fit | None:
+        """Eyes on which the trees find no face are often a profile's ear, so the search starts again from beside it."""
+        for step in _RETRY_STEPS:
+            take_step(head := start.copy(), view_of(start, 1.0), step)
+            fit = self._from_eyes(head)[1]
+            if (fit := fit and self._from_eyes(fit.head)[1]) and fit.verdict.confidence >= _RETRY_CONFIDENCE:
+                return fit
+        return None
+
+    def _from_eyes(self, start: np.ndarray) -> tuple[bool, Fit | None]:
+        """Whether there are eyes, and the fit."""
+        if self.model.localiser is None:
+            return True, self._descended(start, 0.0)
         head = start.copy()
-        eyes_logit = find_eyes(self.model.eye_finder, self.frame, self.sight.lens, head)
-        return self._descended(head, 0, eyes_logit) if eyes_logit >= self.model.judge.gates[MIN_EYES] else None
+        eyes_logit = find_eyes(self.model.localiser.eye_finder, self.frame, self.sight.lens, head)
+        has_eyes = eyes_logit >= self.model.judge.gates[MIN_EYES]
+        return has_eyes, self._descended(head, eyes_logit) if has_eyes else None
 
-    def _descended(self, start: np.ndarray, first_stage: int, eyes_logit: float | None) -> Fit | None:
-        trees, head = self.model.trees, start.copy()
-        outputs = descend(trees, first_stage, region_for(self.frame, self.sight.lens, head), head)
-        if outputs[FACENESS] > 0 and step_size_mm(outputs) > _SETTLED_MM:
-            outputs = descend(trees, resume_stage(trees), region_for(self.frame, self.sight.lens, head), head)
+    def _descended(self, start: np.ndarray, eyes_logit: float | None, is_near: bool = False) -> Fit | None:
+        head = start.copy()
+        outputs, glimpse = self.model.fitter.fit(self.frame, self.sight.lens, head, is_near)
         if not self.can_see(head):
             return None
         view = view_of(head, 1.0)
         verdict = judge_fit(
             self.model.judge, outputs, view, self.sight.lens[FY] / math.hypot(*view.pivot_mm), eyes_logit
         )
-        return verdict and Fit(head, verdict)
+        return verdict and Fit(head, verdict, glimpse)
 
 
 def _best(fits: Sequence[Fit | None]) -> Fit | None:

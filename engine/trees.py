@@ -12,7 +12,6 @@ import numpy as np
 from . import simd
 from .features import N_FEATURES
 from .jit import kernel
-from .view import View
 
 N_OUTPUTS = simd.LANES  # six for the step, then:
 LOG_ERROR = 6  # the log of the point error in mm
@@ -35,7 +34,7 @@ class Trees(NamedTuple):
 
 
 @kernel
-def evaluate_trees(trees: Trees, stage: int, features: np.ndarray, view: View) -> np.ndarray:
+def evaluate_trees(trees: Trees, stage: int, features: np.ndarray, yaw_rad: float, pitch_rad: float) -> np.ndarray:
     """The eight outputs of one stage."""
     _, n_points, n_nodes = trees.thresholds.shape
     n_feature_nodes = trees.directions.shape[2]
@@ -51,7 +50,7 @@ def evaluate_trees(trees: Trees, stage: int, features: np.ndarray, view: View) -
             for slot in range(first, level_end):
                 node = nodes[slot]
                 if node < n_view_nodes:
-                    value = view.pitch_rad if level % 2 else view.yaw_rad
+                    value = pitch_rad if level % 2 else yaw_rad
                 else:
                     at, products = (tree * n_feature_nodes + node - n_view_nodes) * N_FEATURES, simd.splat(0)
                     for f in range(0, N_FEATURES, simd.LANES):

@@ -2,6 +2,7 @@
 
 import io
 import math
+import sys
 import warnings
 from dataclasses import replace
 from os import PathLike
@@ -9,26 +10,39 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-import pi_heif
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from firstpose import Camera, PoseEstimator
 from firstpose.frame import MAX_PIXELS, check_size
 
+if sys.version_info >= (3, 15):
+    from pillow_heif import register_heif_opener
+else:
+    from pi_heif import register_heif_opener
+
 MAX_BYTES = 32 * 2**20
-IMAGE_SUFFIXES = {".avif", ".bmp", ".heic", ".heif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
+_SUFFIXES = {".avif", ".bmp", ".heic", ".heif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 SAMPLE_PHOTO = Path(__file__).with_name("sample.jpg")  # Eileen Collins, by NASA; public domain
 
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "PPM", "GIF", "AVIF", "HEIF")
 _PILLOW_DECODES = ("AVIF", "HEIF")  # OpenCV is faster for the rest, but lacks these or their rotation
 _FILM_DIAGONAL_MM = math.hypot(36, 24)
 
-pi_heif.register_heif_opener()
+register_heif_opener()
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # our own limit is checked below
 
 
 class TooLargeError(ValueError):
     """The input is past a stated limit."""
+
+
+def is_image_name(path: Path) -> bool:
+    """Hidden files, such as macOS's ._ twins, do not count."""
+    return path.suffix.lower() in _SUFFIXES and not path.name.startswith(".")
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    return isinstance(error, MemoryError) or (isinstance(error, cv2.error) and error.code == cv2.Error.StsNoMem)
 
 
 def check_byte_count(n_bytes: int) -> None:
@@ -73,7 +87,9 @@ class Photo:
             frame = cv2.imdecode(
                 np.frombuffer(self._data, np.uint8), cv2.IMREAD_COLOR if colour else cv2.IMREAD_GRAYSCALE
             )
-        except Exception:
+        except Exception as error:
+            if is_out_of_memory(error):
+                raise MemoryError from error
             frame = None
         if frame is None and self._image.mode in ("F", "I"):
             raise ValueError(f"the {self._image.format} image has 32-bit samples; save it with 8 or 16")

@@ -17,9 +17,9 @@ def draw_pose(frame: np.ndarray, pose: Pose) -> None:
     """Draw on a BGR frame the visible side of the mesh, and the axes: x red, y green, the nose's direction blue."""
     if pose.sight is None:
         raise ValueError("only an estimated pose can be drawn")
-    corners_mm = (pose.mesh_mm @ pose.rotation.T + pose.translation_mm)[pose.sight.triangles]
+    corners_mm = (pose.mesh_mm @ pose.rotation.T + pose.translation_mm)[pose.sight.body.triangles]
     normals = np.cross(corners_mm[:, 1] - corners_mm[:, 0], corners_mm[:, 2] - corners_mm[:, 0])
-    visible = pose.sight.triangles[(normals * corners_mm[:, 0]).sum(1) < 0]
+    visible = pose.sight.body.triangles[(normals * corners_mm[:, 0]).sum(1) < 0]
 
     left, top, right, bottom = np.clip(pose.box_px + np.array([-2, -2, 3, 3]), 0, frame.shape[1::-1] * 2).astype(int)
     weight = max(1, round((bottom - top) / 400))

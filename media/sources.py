@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 from natsort import natsorted
 
-from .decoding import IMAGE_SUFFIXES, read_photo
+from .decoding import is_image_name, read_photo
 
 _RETRY_S = 0.5
 _NETWORK_TIMEOUT_MS = 5000
@@ -33,8 +33,8 @@ class Source(NamedTuple):
 
 
 def images_in(folder: Path) -> list[Path]:
-    """In natural order, so that 2.png comes before 10.png. Hidden files, such as macOS's ._ twins, are left out."""
-    paths = [path for path in folder.iterdir() if path.suffix.lower() in IMAGE_SUFFIXES and path.name[0] != "."]
+    """In natural order, so that 2.png comes before 10.png."""
+    paths = list(filter(is_image_name, folder.iterdir()))
     if not paths:
         raise ValueError(f"{folder} holds no images")
     return natsorted(paths)

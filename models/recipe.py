@@ -1,4 +1,4 @@
-"""The sizes with which `firstpose rebuild-model` trains the shipped model."""
+"""The sizes of the shipped model's training, and of the presets of `firstpose train`."""
 
 from typing import NamedTuple
 
@@ -7,18 +7,38 @@ class Stage(NamedTuple):
     patch_px: int
     cell_mm: float
     noise_mm: float  # added to what the earlier stages leave, for the sake of streams
-    n_scenes: int
+    n_scenes: int  # in each batch
+    n_batches: int
 
 
-N_PORTRAITS = 240_000
-PROPOSER_STEPS = 24_000
-EYE_FINDER_STEPS = 30_000
-N_DECOY_PICTURES = 25_000
+class Recipe(NamedTuple):
+    n_portraits: int
+    proposer_steps: int
+    eye_finder_steps: int
+    n_decoy_pictures: int
+    n_tuning_frames: int
+    stages: tuple[Stage, ...]
+    n_shape_scenes: int = 0
+    n_perspective_pairs: int = 0
+    n_classic_images: int = 0
+
+    def scaled(self, effort: float) -> "Recipe":
+        def less(count: int) -> int:
+            return count and max(200, round(count * effort))
+
+        counts = {name: less(value) for name, value in self._asdict().items() if name != "stages"}
+        return Recipe(stages=tuple(stage._replace(n_scenes=less(stage.n_scenes)) for stage in self.stages), **counts)
+
+
+def _stages(*sizes: tuple[int, int]) -> tuple[Stage, ...]:
+    looks = (64, 18.0, 6.0), (64, 13.0, 4.0), (80, 11.0, 3.0), (80, 8.5, 2.0)
+    return tuple(Stage(*look, *size) for look, size in zip(looks, sizes, strict=True))
+
+
 N_POINTS = 56
-STAGES = (
-    Stage(64, 18.0, 6.0, 150_000),
-    Stage(64, 13.0, 4.0, 240_000),
-    Stage(80, 11.0, 3.0, 360_000),
-    Stage(80, 8.5, 2.0, 400_000),
-)
-N_TUNING_FRAMES = 10_000
+_SHIPPED_STAGES = _stages((150_000, 1), (240_000, 1), (360_000, 1), (360_000, 2))
+SHIPPED = Recipe(240_000, 24_000, 30_000, 25_000, 10_000, _SHIPPED_STAGES, 120_000, 8_000)
+PRESETS = {
+    "quick": Recipe(3_000, 350, 350, 500, 400, _stages(*[(2_500, 1)] * 4), n_classic_images=300),
+    "standard": Recipe(30_000, 3_000, 4_000, 4_000, 2_000, _stages(*[(30_000, 1)] * 4), n_classic_images=2_000),
+}

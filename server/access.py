@@ -12,6 +12,10 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from .settings import Settings
 
 _COOKIE = "firstpose_token"
+_PAGE_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; img-src 'self' blob: data:; frame-ancestors 'none'",
+    "Referrer-Policy": "no-referrer",
+}
 
 
 def is_loopback(host: str) -> bool:
@@ -53,16 +57,20 @@ class AccessMiddleware:
             challenge = {"WWW-Authenticate": "Bearer"} if status == 401 else None
             return await JSONResponse({"detail": detail}, status, challenge)(scope, receive, send)
 
-        async def send_with_cookie(message: Message) -> None:
+        added = {"Cross-Origin-Resource-Policy": "same-origin"}  # or another site could show our pictures in an <img>
+        if scope["path"] == "/":
+            added |= _PAGE_HEADERS
+        # A browser opens a page with ?token=..., and the cookie carries it to what that page loads.
+        if self.settings.token and scope["path"] in ("/", "/docs") and "token" in connection.query_params:
+            secure = "; Secure" if scope["scheme"] == "https" else ""
+            added["Set-Cookie"] = f"{_COOKIE}={quote(self.settings.token)}; Path=/; HttpOnly; SameSite=Strict{secure}"
+
+        async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
-                secure = "; Secure" if scope["scheme"] == "https" else ""
-                cookie = f"{_COOKIE}={quote(self.settings.token or '')}; Path=/; HttpOnly; SameSite=Strict{secure}"
-                MutableHeaders(scope=message).append("Set-Cookie", cookie)
+                MutableHeaders(scope=message).update(added)
             await send(message)
 
-        # A browser opens a page with ?token=..., and the cookie carries it to what that page loads.
-        is_sign_in = self.settings.token and scope["path"] in ("/", "/docs") and "token" in connection.query_params
-        await self.app(scope, receive, send_with_cookie if is_sign_in else send)
+        await self.app(scope, receive, send_with_headers if scope["type"] == "http" else send)
 
     def _refusal(self, connection: HTTPConnection) -> tuple[int, str] | None:
         headers, token, allowed = connection.headers, self.settings.token, self.settings.allowed_origins

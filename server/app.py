@@ -25,12 +25,9 @@ from .own_source import tracking_own_source
 from .schema import Problem, described
 from .service import Service
 from .settings import Settings
+from .uploads import BusyError
 
 _PAGE = Path(__file__).with_name("page")
-_PAGE_HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; img-src 'self' blob: data:; frame-ancestors 'none'",
-    "Referrer-Policy": "no-referrer",
-}
 
 
 class Health(TypedDict):
@@ -68,13 +65,6 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         swagger_ui_parameters={"validatorUrl": None},
     )
     app.state.service = service
-    app.add_middleware(AccessMiddleware, settings=settings)
-    if settings.allowed_origins:
-        app.add_middleware(
-            CORSMiddleware, allow_origins=settings.allowed_origins, allow_methods=["*"], allow_headers=["*"]
-        )
-    for error_type in (ValueError, RequestValidationError):
-        app.add_exception_handler(error_type, _bad_input)
     for routes in (photo_routes, stream_routes, calibration_routes):
         app.include_router(routes.router)
 
@@ -90,20 +80,34 @@ def create_app(settings: Settings | None = None) -> FastAPI:
 
     @app.get("/v1/mesh")
     async def mesh() -> Mesh:
-        model = settings.estimator.loaded_model
-        return {"vertices_mm": model.mesh_mm.round(2).tolist(), "triangles": model.triangles.tolist()}
+        body = settings.estimator.loaded_model.body
+        return {"vertices_mm": (body.mesh_mm * body.scale).round(2).tolist(), "triangles": body.triangles.tolist()}
 
     @app.get("/", include_in_schema=False)
     async def page() -> Response:
-        return FileResponse(_PAGE / "index.html", headers=_PAGE_HEADERS)
+        return FileResponse(_PAGE / "index.html")
 
     @app.get("/page/sample.jpg", include_in_schema=False)
     async def sample() -> Response:
         return FileResponse(SAMPLE_PHOTO)
 
     app.mount("/page", StaticFiles(directory=_PAGE))
+    return guarded(app, settings)
+
+
+def guarded(app: FastAPI, settings: Settings) -> FastAPI:
+    """The app with the access checks, and with bad input answered as such."""
+    app.add_middleware(AccessMiddleware, settings=settings)
+    if settings.allowed_origins:
+        app.add_middleware(
+            CORSMiddleware, allow_origins=settings.allowed_origins, allow_methods=["*"], allow_headers=["*"]
+        )
+    for error_type in (ValueError, RequestValidationError):
+        app.add_exception_handler(error_type, _bad_input)
     return app
 
 
 async def _bad_input(_: Request, error: Exception) -> Response:
+    if isinstance(error, BusyError):
+        return JSONResponse({"detail": str(error)}, 503, {"Retry-After": "1"})
     return JSONResponse({"detail": described(error)}, 413 if isinstance(error, TooLargeError) else 400)

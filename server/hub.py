@@ -7,6 +7,8 @@ from typing import Generic, TypeVar
 
 from firstpose.media.results import FrameResult
 
+from .uploads import BusyError
+
 Item = TypeVar("Item")
 
 
@@ -52,10 +54,6 @@ class Listener:
                 return result
 
 
-class NameTakenError(ValueError):
-    pass
-
-
 class Hub:
     def __init__(self) -> None:
         self._listeners: dict[str, set[Listener]] = {}
@@ -65,7 +63,7 @@ class Hub:
     def producing(self, name: str) -> Iterator[Callable[[FrameResult], None]]:
         """Own a name, and get the function that publishes on it. Listeners hear "lost" when the block ends."""
         if name in self._produced:
-            raise NameTakenError("this stream name already has a producer")
+            raise BusyError("this stream name already has a producer")
         last: FrameResult | None = None
 
         def publish(result: FrameResult) -> None:

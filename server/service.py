@@ -10,12 +10,13 @@ from typing import Any, TypeVar
 
 from starlette.requests import HTTPConnection
 
+from firstpose.media.decoding import is_out_of_memory
 from firstpose.media.opentrack import OpentrackSender
 
 from .hub import Hub
 from .metrics import Metrics
 from .settings import Settings
-from .uploads import Uploads
+from .uploads import BusyError, Uploads
 
 Result = TypeVar("Result")
 
@@ -26,8 +27,13 @@ class Worker(ThreadPoolExecutor):
     def __init__(self, name: str, yields: bool) -> None:
         super().__init__(1, f"firstpose-{name}", _lower_priority if yields else None)
 
-    def run(self, function: Callable[..., Result], *arguments: Any) -> "asyncio.Future[Result]":
-        return asyncio.get_running_loop().run_in_executor(self, function, *arguments)
+    async def run(self, function: Callable[..., Result], *arguments: Any) -> Result:
+        try:
+            return await asyncio.get_running_loop().run_in_executor(self, function, *arguments)
+        except Exception as error:
+            if is_out_of_memory(error):
+                raise BusyError("the server has too little memory for this image; send a smaller one") from None
+            raise
 
 
 def _lower_priority() -> None:
@@ -45,6 +51,7 @@ class Service:
         self.opentrack_owner: object | None = None  # one stream at a time, or two heads would fight over the view
         self.failure: str | None = None
         self.n_streams = self.n_listeners = 0
+        self.frame_bytes: dict[object, int] = {}  # of each stream's newest frame
         self.metrics.streams.set_function(lambda: self.n_streams)
         self.metrics.listeners.set_function(lambda: self.n_listeners)
 

@@ -93,12 +93,9 @@ class Session:
 
     def process(self, job: Job, n_dropped: int) -> FrameResult:
         tracker, options, start_s = job.tracker, job.options, time.perf_counter()
-        try:
-            frame = job.image.decode() if isinstance(job.image, Photo) else job.image
-            decoded_s = time.perf_counter()
-            poses = tracker.stream.update_all(frame, job.timestamp_s)
-        except ValueError as error:
-            raise FrameError(error, job.number, job.id) from error
+        frame = job.image.decode() if isinstance(job.image, Photo) else job.image
+        decoded_s = time.perf_counter()
+        poses = tracker.stream.update_all(frame, job.timestamp_s)
         end_s = time.perf_counter()
         self._metrics.record("stream", len(poses), decoded_s - start_s, end_s - decoded_s)
 

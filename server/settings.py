@@ -19,5 +19,5 @@ class Settings:
     max_streams: int = 64
     max_listeners: int = 256
     max_requests: int = 64  # uploads being received, queued or worked on
-    max_buffered_bytes: int = 256 * 2**20  # of those uploads together
+    max_buffered_bytes: int = 256 * 2**20  # of those uploads together, and as much of the streams' newest frames
     upload_timeout_s: float = 60.0

@@ -12,19 +12,17 @@ from starlette.types import Message
 from firstpose.media.results import FrameResult
 
 from .access import query_options
-from .hub import NameTakenError, Slot
+from .hub import Slot
 from .schema import StreamOptions, check_stream_name, described
 from .service import Service, service_of
 from .session import FrameError, Job, Session
+from .uploads import BusyError
 
 router = APIRouter()
 
 _REFUSED, _TRY_LATER = 1008, 1013  # websocket close codes
+_MOST_WEBCAM_BYTES = 2**20  # a frame up to this size is never refused for the sake of memory
 _MOST_STREAM_PIXELS = 9_000_000  # a larger frame waits with the photos, where it delays no other stream
-
-
-class _BusyError(ValueError):
-    pass
 
 
 @router.websocket("/v1/stream")
@@ -44,12 +42,12 @@ async def _serve(socket: WebSocket, run: Callable[[WebSocket, Service, dict[str,
             await run(socket, service_of(socket), query_options(socket))
         except ValueError as error:
             await _send_error(socket, error)
-            await socket.close(_TRY_LATER if isinstance(error, _BusyError | NameTakenError) else _REFUSED)
+            await socket.close(_TRY_LATER if isinstance(error, BusyError) else _REFUSED)
 
 
 async def _stream(socket: WebSocket, service: Service, query: dict[str, str]) -> None:
     if service.n_streams >= service.settings.max_streams:
-        raise _BusyError(f"the server is at its limit of {service.settings.max_streams} streams")
+        raise BusyError(f"the server is at its limit of {service.settings.max_streams} streams")
     name = query.pop("name", None)
     session = Session(service.settings.estimator, StreamOptions.model_validate(query), service.metrics)
     slot, n_dropped = Slot[Job](), 0
@@ -60,7 +58,12 @@ async def _stream(socket: WebSocket, service: Service, query: dict[str, str]) ->
         try:
             if message.get("text") is not None:
                 return session.control(message["text"])
-            job = session.accept(message["bytes"])
+            job, n_bytes = session.accept(message["bytes"]), len(message["bytes"])
+            if n_bytes > _MOST_WEBCAM_BYTES:
+                others = sum(service.frame_bytes.values()) - service.frame_bytes.get(session, 0)
+                if others + n_bytes > service.settings.max_buffered_bytes:
+                    raise FrameError(BusyError("too many large frames are waiting; try again"), job.number, job.id)
+            service.frame_bytes[session] = n_bytes
         except ValueError as error:
             return await _send_error(socket, error)
         if slot.item is not None:
@@ -78,9 +81,9 @@ async def _stream(socket: WebSocket, service: Service, query: dict[str, str]) ->
                 result = (
                     session.process(job, dropped) if job.is_quick else await worker.run(session.process, job, dropped)
                 )
-            except FrameError as error:
+            except ValueError as error:
                 n_dropped += dropped
-                await _send_error(socket, error)
+                await _send_error(socket, FrameError(error, job.number, job.id))
                 continue
             if publish:
                 publish(result)
@@ -97,13 +100,14 @@ async def _stream(socket: WebSocket, service: Service, query: dict[str, str]) ->
             await _until_closed(socket, on_message, work())
     finally:
         service.n_streams -= 1
+        service.frame_bytes.pop(session, None)
         if service.opentrack_owner is session:
             service.opentrack_owner = None
 
 
 async def _listen(socket: WebSocket, service: Service, query: dict[str, str]) -> None:
     if service.n_listeners >= service.settings.max_listeners:
-        raise _BusyError(f"the server is at its limit of {service.settings.max_listeners} listeners")
+        raise BusyError(f"the server is at its limit of {service.settings.max_listeners} listeners")
     if query not in ({}, {"only": "acquired"}):
         raise ValueError("a listener's one option is only=acquired")
 

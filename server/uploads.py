@@ -18,6 +18,10 @@ from .settings import Settings
 _FORM_OVERHEAD_BYTES = 2**16
 
 
+class BusyError(ValueError):
+    """A limit on the server's whole load is reached, so the same request may succeed later."""
+
+
 class Upload(NamedTuple):
     files: list[tuple[str, bytes]]  # a raw body is one file without a name
     fields: dict[str, str]  # from the query and the form
@@ -38,7 +42,7 @@ class Uploads:
         if int(request.headers.get("content-length", 0)) > max_bytes + _FORM_OVERHEAD_BYTES:
             raise too_large
         if self._n_requests >= self._settings.max_requests:
-            raise HTTPException(503, "too many requests are waiting; try again", {"Retry-After": "1"})
+            raise BusyError("too many requests are waiting; try again")
         chunks, n_bytes = [], 0
         self._n_requests += 1
         try:
@@ -50,7 +54,7 @@ class Uploads:
                         if n_bytes > max_bytes + _FORM_OVERHEAD_BYTES:
                             raise too_large
                         if self._n_bytes > self._settings.max_buffered_bytes:
-                            raise HTTPException(503, "too many uploads are waiting; try again", {"Retry-After": "1"})
+                            raise BusyError("too many uploads are waiting; try again")
             except (TimeoutError, ClientDisconnect):
                 raise HTTPException(408, "the upload did not finish in time") from None
             yield await _parsed(request, chunks, max_files)

@@ -5,8 +5,10 @@ import cv2
 import pytest
 from hypothesis import settings
 from support import CAMERA, running_server, scene
+from typer.testing import CliRunner
 
 from firstpose import PoseEstimator
+from firstpose.cli import app
 from firstpose.media import SAMPLE_PHOTO
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -47,3 +49,15 @@ def sample():
 def server(estimator):  # the estimator comes first so that the kernels are compiled only once
     with running_server() as running:
         yield running
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, estimator):
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, status=0):
+        result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return result
+
+    return run

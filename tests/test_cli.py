@@ -7,23 +7,9 @@ import cv2
 import httpx2
 import pytest
 from support import CAMERA, board_photos, room, scene, write_video
-from typer.testing import CliRunner
 
 from firstpose.calibration import Board, load_camera
-from firstpose.cli import app
 from firstpose.media import SAMPLE_PHOTO, sources
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch, estimator):
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments, status=0):
-        result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
-        assert result.exit_code == status, result.output
-        return result
-
-    return run
 
 
 @pytest.fixture

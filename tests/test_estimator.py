@@ -31,6 +31,14 @@ def test_an_image_cropped_to_the_face(sample, side):
     assert np.linalg.norm(pose.eyes_px + corner - SAMPLE_EYES_PX, axis=1).max() < 0.08 * 43
 
 
+def test_the_landmarks_smile_with_the_sample(sample):
+    pose, mean_mm = PoseEstimator().estimate(sample), PoseEstimator().loaded_model.body.mesh_mm
+    corners_px = np.array([[202.0, 140], [245, 142]])  # of the mouth, model-labelled
+    assert np.linalg.norm(pose.landmarks[[61, 291]] - corners_px, axis=1).max() < 3
+    assert pose.mesh_mm[291, 0] - pose.mesh_mm[61, 0] > mean_mm[291, 0] - mean_mm[61, 0] + 4
+    np.testing.assert_allclose(pose.project(pose.mesh_mm), pose.landmarks)
+
+
 def test_depth_is_metric(estimator, frame):
     assert estimator.estimate(frame).translation_mm[2] == pytest.approx(600 * 63 / (43 * 1.4), rel=0.08)
 

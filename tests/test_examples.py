@@ -1,7 +1,8 @@
-"""The programs in examples/, and the Python in the docs."""
+"""The programs in examples/, and the Python and commands in the docs."""
 
 import json
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -51,3 +52,33 @@ def test_the_python_in_the_docs_runs(page, server, frame, tmp_path, monkeypatch)
         cv2.imwrite(f"views/{index}.jpg", photo)
     assert blocks
     exec("\n".join(blocks).replace("http://127.0.0.1:8000", server.url), {})
+
+
+def commands_in(page, program):
+    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
+    lines = [shlex.split(line, comments=True) for block in blocks for line in block.splitlines()]
+    commands = [words[1:] for words in lines if words[:1] == [program]]
+    assert commands
+    return commands
+
+
+def test_the_commands_in_the_docs_run(run, frame):
+    cv2.imwrite("photo.jpg", frame)
+    Path("holiday").mkdir()
+    cv2.imwrite("holiday/beach.jpg", frame)
+    write_video(Path("talk.avi"), [frame] * 3).rename("talk.mp4")
+    for words in commands_in("docs/cli.md", "firstpose"):
+        arguments = words[: words.index(">")] if ">" in words else words
+        run(
+            *(argument if argument != "0" else "talk.mp4" for argument in arguments)
+        )  # a video stands in for the webcam
+    assert all(Path(name).exists() for name in ("drawn/beach.pose.jpg", "poses.csv", "annotated.mp4"))
+
+
+@pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
+def test_the_curl_calls_in_the_docs_run(server, jpeg, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("photo.jpg").write_bytes(jpeg)
+    for words in commands_in("docs/protocol.md", "curl"):
+        arguments = [word.replace("http://127.0.0.1:8000", server.url) for word in words]
+        assert len(json.loads(output_of("curl", "-s", "--noproxy", "*", *arguments))["faces"]) == 1

@@ -9,6 +9,7 @@ from scipy.ndimage import map_coordinates
 from support import CAMERA
 
 from firstpose import Camera
+from firstpose.body import apparent_head, true_placement
 from firstpose.cascade import look, region_for
 from firstpose.features import PATCH_MM, integral_channels, point_features
 from firstpose.lens import make_lens, project_points, ray_through
@@ -16,8 +17,9 @@ from firstpose.model import shipped_model
 from firstpose.network import ACTIVATION_SCALE, Layer, pack_network, run_network
 from firstpose.patch import GREY_SCALE, cut_region, sample_patch
 from firstpose.rotations import rotation_from_angles
+from firstpose.shape import deformed_mesh
 from firstpose.trees import evaluate_trees
-from firstpose.view import MIRROR_SIGNS, facing_head, view_of
+from firstpose.view import MIRROR_SIGNS, facing_head, take_step, view_of
 
 seeds = st.integers(0, 2**32)
 DISTORTION = (-0.3, 0.1, 0.002, -0.001, -0.01, 0.02, 0.01, 0.003, 0.001, 0.002, -0.001, 0.001, 0.02, -0.03)
@@ -48,6 +50,10 @@ def test_region_is_the_frame_averaged_in_blocks(shrink, n_channels):
     frame = np.random.default_rng(0).integers(0, 256, (480, 636, n_channels), np.uint8)
     region = cut_region(frame, CAMERA.lens(), facing_head(CAMERA.lens(), 320.0, 240.0, 1.0, 0.0), 1e3, float(shrink))
     grey = frame[..., 0] if n_channels == 1 else frame[..., :3] @ (0.114, 0.587, 0.299)
+    if shrink == 3 and n_channels > 1:
+        weights = np.tile(np.array([0.114 / 2, 0.587 / 5, 0.299 / 2]) * 9, (160, 212, 3, 3, 1))
+        weights = (weights * np.eye(3)[[[1, 0, 1], [2, 1, 2], [1, 0, 1]]]).swapaxes(1, 2).reshape(480, 636, 3)
+        grey = (frame[..., :3] * weights).sum(2)
     expected = grey.reshape(480 // shrink, shrink, -1, shrink).mean((1, 3))
     np.testing.assert_allclose(region.pixels[:-1, :-1] / GREY_SCALE, expected, atol=0.6)
 
@@ -88,7 +94,7 @@ def test_integral_channels(seed, size):
 
 @given(seeds, st.floats(9, 26))
 def test_point_features(frame, seed, cell_mm):
-    head, points_mm = random_head(np.random.default_rng(seed)), shipped_model().trees.points_mm[:12]
+    head, points_mm = random_head(np.random.default_rng(seed)), shipped_model().fitter.trees.points_mm[:12]
     region, view = region_for(frame, CAMERA.lens(), head), view_of(head, 1.0)
     integral = plain_integral(sample_patch(region, view, 80, PATCH_MM))
     floor = (3 * cell_mm / PATCH_MM) ** 2 * (0.1 * integral[-1, -1].sum() + 0.05 * 80**2)
@@ -104,7 +110,7 @@ def test_point_features(frame, seed, cell_mm):
 
 @given(seeds)
 def test_trees(frame, seed):
-    rng, trees = np.random.default_rng(seed), shipped_model().trees
+    rng, trees = np.random.default_rng(seed), shipped_model().fitter.trees
     head, stage = random_head(rng), int(rng.integers(len(trees.cell_mm)))
     view = view_of(head, 1.0)
     features = point_features(region_for(frame, CAMERA.lens(), head), view, trees.points_mm, 80, 15.0)
@@ -125,17 +131,49 @@ def test_trees(frame, seed):
         return sum(share * outputs(point, child, level + 1) for share, child in children if share)
 
     expected = sum(outputs(point, 0, 0) for point in range(len(features)))
-    np.testing.assert_allclose(evaluate_trees(trees, stage, features, view), expected, atol=1e-3)
+    np.testing.assert_allclose(
+        evaluate_trees(trees, stage, features, view.yaw_rad, view.pitch_rad), expected, atol=1e-3
+    )
 
 
 @given(seeds)
 def test_a_mirrored_frame_gives_the_mirrored_step(frame, seed):
-    trees, head = shipped_model().trees, random_head(np.random.default_rng(seed))
+    trees, head = shipped_model().fitter.trees, random_head(np.random.default_rng(seed))
     head[3, 2] += 600  # far enough for regions of whole pixels, whose grid has no side
     twin, stage = head * (-1, 1, 1) * [[-1], [1], [1], [1]], len(trees.cell_mm) - 1
-    plain = look(trees, stage, region_for(frame, CAMERA.lens(), head), head)
-    mirrored = look(trees, stage, region_for(frame[:, ::-1], CAMERA.lens(), twin), twin)
+    plain = look(trees, True, stage, region_for(frame, CAMERA.lens(), head), head)[0]
+    mirrored = look(trees, True, stage, region_for(frame[:, ::-1], CAMERA.lens(), twin), twin)[0]
     np.testing.assert_allclose(mirrored, plain * [*MIRROR_SIGNS, 1, 1], atol=0.15)
+
+
+@given(seeds)
+def test_the_deformed_mesh_blends_both_sides(frame, seed):
+    model, head = shipped_model(), random_head(np.random.default_rng(seed))
+    head[:3] = rotation_from_angles(seed % 30 - 15, 5, 0).T
+    shape, (_, seen) = model.shape, look(model.fitter.trees, True, 3, region_for(frame, CAMERA.lens(), head), head)
+
+    def amounts(features, side):
+        groups = range(len(shape.trees.weights) if len(features) else 0)
+        parts = [evaluate_trees(shape.trees, group, features, side * seen.yaw_rad, seen.pitch_rad) for group in groups]
+        return np.concatenate(parts) if parts else 0
+
+    blend = seen.plain_share * amounts(seen.plain, 1)
+    blend = blend + (1 - seen.plain_share) * shape.mirror_signs * amounts(seen.mirrored, -1)
+    expected = model.body.mesh_mm + np.tensordot(blend, shape.modes_mm, 1)
+    np.testing.assert_allclose(deformed_mesh(shape, model.body.mesh_mm, seen), expected, atol=1e-6)
+
+
+@given(seeds)
+def test_the_true_placement_and_its_inverse(seed):
+    body, head = shipped_model().body, random_head(np.random.default_rng(seed))
+    view, distance_mm, true = view_of(head, 1.0), np.linalg.norm(head[3]), head.copy()
+    side, front, up = np.sin(view.yaw_rad), np.cos(view.yaw_rad), np.sin(view.pitch_rad)
+    terms = 1, up, up**2, side**2, side**2 * up, side, side * front, side * up
+    take_step(true, view, body.perspective @ terms / distance_mm / (1 + (300 / distance_mm) ** 4))
+    rotation, translation_mm = true_placement(body.perspective, body.pivot_mm, 1.1, head)
+    np.testing.assert_allclose(rotation, true[:3].T, atol=1e-9)
+    np.testing.assert_allclose(translation_mm, 1.1 * (true[3] - rotation @ body.pivot_mm), atol=1e-6)
+    np.testing.assert_allclose(apparent_head(body, 1.1, rotation, translation_mm), head, rtol=1e-4, atol=0.02)
 
 
 @given(seeds, st.integers(9, 30), st.integers(9, 30))

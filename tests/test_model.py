@@ -1,31 +1,51 @@
 import io
-from importlib.resources import files
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import CAMERA, assert_close, assert_survives_a_change
 
 from firstpose import PoseEstimator
-from firstpose.model import load_model
+from firstpose.model import SHIPPED_FILE, load_model, model_from_arrays
 
-SHIPPED = files("firstpose.models") / "face.npz"
+# Every array of format 1, besides the networks' layers.
+FORMAT_1 = [
+    "mesh_mm",
+    "triangles",
+    "points_mm",
+    "patch_px",
+    "cell_mm",
+    "radius_mm",
+    "thresholds",
+    "blend_widths",
+    "directions",
+    "weights",
+    "scales",
+    "constants",
+    "error_weights",
+    "odds_weights",
+    "covariance",
+    "gates",
+]
 
 
 @pytest.fixture(scope="module")
 def arrays():
-    with np.load(SHIPPED) as loaded:
+    with np.load(SHIPPED_FILE) as loaded:
         return dict(loaded)
 
 
 def test_the_shipped_file_is_small_and_loads_by_path(estimator, frame):
-    assert len(SHIPPED.read_bytes()) <= 12_000_000
-    pose = PoseEstimator(estimator.camera, model=str(SHIPPED)).estimate(frame)
+    assert len(SHIPPED_FILE.read_bytes()) <= 12_000_000
+    pose = PoseEstimator(estimator.camera, model=str(SHIPPED_FILE)).estimate(frame)
     np.testing.assert_array_equal(pose.matrix, estimator.estimate(frame).matrix)
 
 
 @pytest.mark.parametrize(
     ("name", "spoil", "cause"),
     [
-        ("format_version", lambda array: array + 1, "format is 2"),
+        ("format_version", lambda array: array + 1, "format is 3"),
         ("weights", lambda array: array[:, :, :-1], "scales"),
         ("weights", lambda array: array.astype(np.int16), "weights"),
         ("points_mm", lambda array: array * np.nan, "not finite"),
@@ -36,6 +56,9 @@ def test_the_shipped_file_is_small_and_loads_by_path(estimator, frame):
         ("proposer_1_weights", lambda array: array[:, :, 1:], "layer 1"),
         ("proposer_0_stride", lambda array: array - 1, "strides"),
         ("eye_finder_0_padding", lambda array: array + 5, "layer 0"),
+        ("modes_mm", lambda array: array[:, 1:], "modes_mm"),
+        ("shape_weights", lambda array: array[1:], "shape_weights"),
+        ("scale", lambda array: array * 0, "scale"),
         ("gates", None, "no array 'gates'"),
     ],
 )
@@ -51,4 +74,18 @@ def test_a_spoiled_array_is_refused(arrays, name, spoil, cause):
 )
 def test_a_damaged_file_is_refused(damage):
     with pytest.raises(ValueError, match="not a usable firstpose model"):
-        load_model(io.BytesIO(damage(SHIPPED.read_bytes())))
+        load_model(io.BytesIO(damage(SHIPPED_FILE.read_bytes())))
+
+
+def test_a_format_1_file_still_gives_its_pose_and_its_rigid_mesh(arrays, estimator, frame):
+    old = {name: array for name, array in arrays.items() if name in FORMAT_1 or name.startswith(("proposer", "eye_"))}
+    np.savez(file := io.BytesIO(), format_version=1, **old)
+    pose, today = PoseEstimator(CAMERA, model=load_model(file)).estimate(frame), estimator.estimate(frame)
+    assert_close(pose, today.rotation, today.translation_mm, 2, 0.02)
+    np.testing.assert_array_equal(pose.mesh_mm, arrays["mesh_mm"])
+
+
+@given(st.data())
+def test_a_hostile_model_is_refused_or_harmless(arrays, frame, data):
+    assert model_from_arrays(arrays).shape
+    assert_survives_a_change(arrays, frame, data)

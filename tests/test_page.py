@@ -1,11 +1,9 @@
 """The browser page, in a real Chromium whose fake camera plays a video."""
 
-import shutil
-from contextlib import contextmanager
-
 import cv2
 import numpy as np
 import pytest
+from browser import browsing, expect, needs_chromium
 from support import CAMERA, board_photos, running_server, scene
 
 from firstpose import Pose
@@ -13,31 +11,7 @@ from firstpose.calibration import Board, load_camera
 from firstpose.media import SAMPLE_PHOTO
 from firstpose.media.results import placement_of
 
-playwright = pytest.importorskip("playwright.sync_api", reason="needs the playwright package")
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs chromium on PATH")
-expect = playwright.expect
-expect.set_options(timeout=60_000)
-
-
-@contextmanager
-def browsing(url, frames=None, folder=None, allow=True, size=(1280, 800)):
-    """Fails if the page throws, or asks another host for anything."""
-    flags = ["--disable-background-networking", "--use-fake-ui-for-media-stream" + ("" if allow else "=deny")]
-    if frames:
-        (video := folder / "camera.mjpeg").write_bytes(b"".join(cv2.imencode(".jpg", f)[1].tobytes() for f in frames))
-        flags += ["--use-fake-device-for-media-stream", f"--use-file-for-fake-video-capture={video}"]
-    with (
-        playwright.sync_playwright() as driver,
-        driver.chromium.launch(executable_path=CHROMIUM, args=flags) as browser,
-    ):
-        page, errors, requests = browser.new_page(viewport={"width": size[0], "height": size[1]}), [], []
-        page.on("pageerror", lambda error: errors.append(error))
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto(url)
-        yield page
-        assert not errors
-        assert all(address.removeprefix("blob:").startswith((url.split("/?")[0], "data:")) for address in requests)
+pytestmark = needs_chromium
 
 
 def figure(page, name):

@@ -10,17 +10,18 @@ from hypothesis import strategies as st
 from support import SAMPLE_EYES_PX, room
 from test_kernels import random_head
 
-from firstpose import PoseEstimator
-from firstpose.model import load_model, shipped_model
+from firstpose import Camera, PoseEstimator
+from firstpose.model import SHIPPED_FILE, layers_from_arrays, load_model, read_model, shipped_model
 from firstpose.network import ACTIVATION_SCALE, pack_network, run_network
 from firstpose.rotations import angle_between_deg, rotation_from_angles, rvec_from_rotation
 from firstpose.training import tuning
 from firstpose.training.dataset import load_datasets
+from firstpose.training.lighting import relit
 from firstpose.training.regression import CONSTANT, N_INPUTS, LeafRegression
 from firstpose.training.samples import nudged_head, step_between
-from firstpose.training.scenes import paint_face
+from firstpose.training.scenes import Placed, paint_face
 from firstpose.training.turning import rasterise
-from firstpose.view import take_step, view_of
+from firstpose.view import PIVOT_MM, take_step, view_of
 
 
 @pytest.fixture(scope="module")
@@ -38,9 +39,16 @@ def folder(tmp_path_factory, sample):
         csv.writer(table).writerows(
             ["faces.zip", "a.png", s, *label, px_per_mm, 1, "", "", ""] for s in ("train", "val")
         )
-    shapes = {"modes": np.zeros((1, 468, 3)), "coefficients": np.zeros((2, 1))}
-    np.savez(folder / "shapes.npz", mean=model.mesh_mm, triangles=model.triangles, **shapes)
+    mesh_mm = model.body.mesh_mm
+    mirror = np.linalg.norm(mesh_mm[:, None] * (-1, 1, 1) - mesh_mm, axis=2).argmin(1)
+    shapes = {"modes": model.shape.modes_mm[:2], "coefficients": np.ones((2, 2)), "mirror": mirror}
+    np.savez(folder / "shapes.npz", mean=mesh_mm, triangles=model.body.triangles, **shapes)
     return folder
+
+
+@pytest.fixture(scope="module")
+def real_datasets(data):
+    return load_datasets(data / "train")
 
 
 @given(st.integers(0, 2**32))
@@ -84,6 +92,44 @@ def test_a_synthetic_turn_looks_like_its_label(folder, angles_deg):
     assert angle_between_deg(PoseEstimator(fov_deg=5).estimate(canvas.astype(np.uint8)).rotation, placed.rotation) < 6
 
 
+def test_a_near_camera_gives_the_pose_that_a_far_one_does(folder):
+    """The same turned head, painted with the perspective of 450 mm and with none."""
+    data, _ = load_datasets(folder)
+    poses, depth_ratios = [], []
+    for distance_mm in (450, 20_000):
+        canvas, focal_px = np.full((200, 200), 128, np.float32), 0.7 * distance_mm
+        turn, rng = rotation_from_angles(42, 0, 0), np.random.default_rng(0)
+        paint_face(rng, data, data.faces[0], canvas, np.full(2, 99.5), 0.7, 0, turn, 1 / distance_mm)
+        poses.append(PoseEstimator(Camera(200, 200, focal_px, focal_px, 99.5, 99.5)).estimate(canvas.astype(np.uint8)))
+        depth_ratios.append((poses[-1].translation_mm + poses[-1].rotation @ PIVOT_MM)[2] / distance_mm)
+    assert angle_between_deg(poses[0].rotation, poses[1].rotation) < 2
+    assert depth_ratios[0] == pytest.approx(depth_ratios[1], abs=0.015)
+
+
+def test_a_lamp_brightens_the_side_that_faces_it(folder):
+    class LampOnTheRight:
+        def normal(self, *_):
+            return np.array([1.0, 0, -0.3])
+
+        def uniform(self, *_):
+            return 0.3
+
+    mesh, placed = load_datasets(folder)[0].mesh, Placed(np.eye(3), np.full(2, 72.0), 0.6)
+    lit = relit(LampOnTheRight(), np.ones((144, 144)), mesh, placed.pixels_and_depths(mesh.mean_mm), np.eye(3))
+    assert lit[72, 102] > 1.5 * lit[72, 42]
+
+
+def test_landmarks_follow_real_faces(real_datasets):
+    _, held_out = real_datasets
+    rng, estimator, errors = np.random.default_rng(0), PoseEstimator(tuning.CAMERA), []
+    for face in [face for face in held_out.faces if face.shape is not None][:100]:
+        image, _, placed, _ = tuning.face_frame(rng, held_out, face, hard=False)
+        if pose := estimator.estimate(image):
+            misses_px = pose.landmarks - placed.pixels(held_out.mesh.points_mm(face.shape))
+            errors.append(np.linalg.norm(misses_px[[33, 133, 362, 263, 1, 61, 291, 13, 14]], axis=1) / placed.px_per_mm)
+    assert np.median(np.mean(errors, 1)) < 0.04 * 63
+
+
 def test_tuning_frames_match_their_labels(folder):
     rng, (_, data), estimator = np.random.default_rng(0), load_datasets(folder), PoseEstimator(tuning.CAMERA)
     for _ in range(5):
@@ -93,8 +139,8 @@ def test_tuning_frames_match_their_labels(folder):
         assert pose.translation_mm == pytest.approx(truth.translation_mm, rel=0.05, abs=5)
 
 
-def test_no_person_or_house_is_in_both_sets(data):
-    training, held_out = load_datasets(data / "train")
+def test_no_person_or_house_is_in_both_sets(real_datasets):
+    training, held_out = real_datasets
     assert sum(not face.shows_shoulders for face in held_out.faces) == 4745
     assert 300 < sum(face.shows_shoulders for face in held_out.faces) < 400
     assert len(training.rooms) + len(held_out.rooms) == 1544
@@ -122,13 +168,29 @@ def test_an_exported_network_computes_what_pytorch_did():
     )
 
 
+def test_adapting_a_network_starts_from_what_it_computed():
+    torch = pytest.importorskip("torch", reason="needs the train extra")
+    from firstpose.training.networks import learn_network
+
+    layers = layers_from_arrays("proposer", read_model(str(SHIPPED_FILE))[1])
+    images, outputs = np.random.default_rng(0).integers(-300, 300, (64, 32, 32), np.int16), []
+
+    def batch_loss(_, network):
+        outputs.append(network(torch.from_numpy(images) / ACTIVATION_SCALE))
+        return outputs[-1].sum()
+
+    learn_network("", [(len(w), *rest, len(b)) for w, b, *rest in layers[:-1]], 1, (0,), batch_loss, layers, True)
+    expected = run_network(pack_network(layers), images[0])[1:-1, 1:-1] / ACTIVATION_SCALE
+    np.testing.assert_allclose(outputs[0][0].detach().numpy(), expected, atol=0.1)
+
+
 def test_a_rebuild_that_is_interrupted_resumes_to_the_same_model(folder, tmp_path):
     pytest.importorskip("torch", reason="needs the train extra")
     from firstpose.training.pipeline import rebuild
 
     work, first, second = tmp_path / "work", tmp_path / "a.npz", tmp_path / "b.npz"
     rebuild(folder, work, first, seed=0, effort=0.001, overwrite=False)
-    *kept, last = sorted(work.iterdir())
+    *kept, last = sorted(work.iterdir(), key=lambda path: path.stat().st_mtime_ns)
     last.unlink()
     stamps = [path.stat().st_mtime_ns for path in kept]
     rebuild(folder, work, second, seed=0, effort=0.001, overwrite=False)

@@ -1,16 +1,18 @@
-"""The training folder: faces with scaled orthographic pose labels, the face mesh, and rooms without faces."""
+"""What training draws from: faces with scaled orthographic pose labels, their mesh, and rooms without faces."""
 
-import csv
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from zipfile import ZipFile
 
-import cv2
 import numpy as np
 from rich.progress import track
-from scipy.spatial.transform import Rotation
 
+from firstpose.media.decoding import Photo
 from firstpose.view import PIVOT_MM
+
+from .annotations import read_annotations
+from .folders import AnnotatedFolder
 
 _TUNING_PEOPLE = ("person08", "person09")
 _TUNING_HOUSE_EVERY = 8
@@ -18,9 +20,26 @@ _TUNING_HOUSE_EVERY = 8
 
 @dataclass(frozen=True)
 class Mesh:
+    """An object's is moved and scaled so that it turns round `PIVOT_MM` and has a face's size."""
+
     mean_mm: np.ndarray
-    modes: np.ndarray
     triangles: np.ndarray
+    modes: np.ndarray = field(default_factory=lambda: np.empty(0))
+    mirror: np.ndarray = field(default_factory=lambda: np.empty(0, int))  # each vertex's twin
+    is_face: bool = True
+
+    @cached_property
+    def normals(self) -> np.ndarray:
+        """Of the mean's vertices, outwards."""
+        corners, sums = self.mean_mm[self.triangles], np.zeros_like(self.mean_mm)
+        np.add.at(sums, self.triangles, np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])[:, None])
+        return sums / (np.linalg.norm(sums, axis=1, keepdims=True) + 1e-12)
+
+    def points_mm(self, shape: np.ndarray | None) -> np.ndarray:
+        """The vertices of a face with these amounts of the modes."""
+        if shape is None or not len(shape):
+            return self.mean_mm
+        return self.mean_mm + (shape @ self.modes.reshape(len(self.modes), -1)).reshape(-1, 3)
 
 
 @dataclass(frozen=True)
@@ -29,8 +48,8 @@ class Face:
     rotation: np.ndarray  # relative to the line of sight
     pivot_px: np.ndarray
     px_per_mm: float
-    shape: np.ndarray | None  # coefficients of the mesh's modes
-    groups: dict[str, str]  # age, gender and race, where known
+    shape: np.ndarray | None = None  # coefficients of the mesh's modes
+    groups: dict[str, str] = field(default_factory=dict)  # age, gender and race, where known
 
     @property
     def yaw_deg(self) -> float:
@@ -39,7 +58,7 @@ class Face:
 
     @property
     def pitch_deg(self) -> float:
-        return float(-np.degrees(np.arcsin(self.rotation[2, 1])))
+        return float(-np.degrees(np.arcsin(np.clip(self.rotation[2, 1], -1, 1))))
 
     @property
     def shows_shoulders(self) -> bool:
@@ -51,7 +70,14 @@ class Dataset:
     faces: list[Face]
     rooms: list[np.ndarray]
     mesh: Mesh
-    cumulative_odds: np.ndarray
+
+    @cached_property
+    def cumulative_odds(self) -> np.ndarray:
+        views = np.array([(abs(face.yaw_deg) // 15, (face.pitch_deg + 7.5) // 15) for face in self.faces])
+        _, bins, counts = np.unique(views, axis=0, return_inverse=True, return_counts=True)
+        odds = (counts[bins] + len(self.faces) / 130) ** -0.6
+        is_unsure = (views[:, 0] >= 5) & self.mesh.is_face  # as labels are beyond 75 degrees
+        return np.cumsum(np.where(is_unsure, odds / 2, odds))
 
     def draw_face(self, rng: np.random.Generator) -> Face:
         """Rare views come up more often than their share."""
@@ -61,42 +87,22 @@ class Dataset:
         return self.rooms[rng.integers(len(self.rooms))]
 
 
-def load_datasets(folder: Path) -> tuple[Dataset, Dataset]:
-    """The training set and the tuning set, which share no person and no house."""
-    with (folder / "faces.csv").open(encoding="utf-8-sig", newline="") as table:
-        rows = list(csv.DictReader(table))
-    with np.load(folder / "shapes.npz") as shapes:
-        mesh = Mesh(shapes["mean"].astype(float), shapes["modes"], shapes["triangles"].astype(np.int64))
+def load_datasets(path: Path) -> tuple[Dataset, Dataset]:
+    """The shipped model's training set and tuning set, which share no person and no house."""
+    with np.load(path / "shapes.npz") as shapes:
+        mesh = Mesh(
+            shapes["mean"].astype(float), shapes["triangles"].astype(np.int64), shapes["modes"], shapes["mirror"]
+        )
         coefficients = shapes["coefficients"].astype(np.float32)
-    archives = {name: ZipFile(folder / name) for name in {row["archive"] for row in rows} | {"rooms.zip"}}
-
-    def read(archive: str, name: str) -> np.ndarray:
-        image = cv2.imdecode(np.frombuffer(archives[archive].read(name), np.uint8), cv2.IMREAD_GRAYSCALE)
-        if image is None:
-            raise ValueError(f"{name} in {archive} is not an image")
-        return image
-
     faces: tuple[list[Face], list[Face]] = [], []
-    for row, shape in zip(track(rows, "Reading faces"), coefficients, strict=True):
-        rotation = Rotation.from_rotvec([float(row[key]) for key in ("rx", "ry", "rz")]).as_matrix()
-        px_per_mm = float(row["px_per_mm"])
-        pivot_px = np.array([float(row["eye_x"]), float(row["eye_y"])]) + px_per_mm * (rotation @ PIVOT_MM)[:2]
-        groups = {key: row[key] for key in ("age", "gender", "race") if row[key]}
-        image, own_shape = read(row["archive"], row["file"]), shape if row["has_shape"] == "1" else None
-        is_tuning = row["split"] == "val" or row["file"].startswith(_TUNING_PEOPLE)
-        faces[is_tuning].append(Face(image, rotation, pivot_px, px_per_mm, own_shape, groups))
-
     rooms: tuple[list[np.ndarray], list[np.ndarray]] = [], []
-    for name in archives["rooms.zip"].namelist():
-        rooms[int(name.split("_")[0]) % _TUNING_HOUSE_EVERY == 0].append(read("rooms.zip", name))
-    for archive in archives.values():
-        archive.close()
-    training, tuning = (Dataset(f, r, mesh, _cumulative_odds(f)) for f, r in zip(faces, rooms, strict=True))
-    return training, tuning
-
-
-def _cumulative_odds(faces: list[Face]) -> np.ndarray:
-    views = np.array([(abs(face.yaw_deg) // 15, (face.pitch_deg + 7.5) // 15) for face in faces])
-    _, bins, counts = np.unique(views, axis=0, return_inverse=True, return_counts=True)
-    odds = (counts[bins] + len(faces) / 130) ** -0.6
-    return np.cumsum(np.where(views[:, 0] >= 5, odds / 2, odds))  # labels beyond 75 degrees are the least sure
+    with AnnotatedFolder(path) as folder, ZipFile(path / "rooms.zip") as archive:
+        for row, shape in zip(track(read_annotations(folder.table_path), "Reading faces"), coefficients, strict=True):
+            if label := row.label:
+                groups = {key: row.more[key] for key in ("age", "gender", "race") if row.more[key]}
+                image, own_shape = folder.photo(row).decode(), shape if row.more["has_shape"] == "1" else None
+                face = Face(image, label.rotation, label.pixels(np.array(PIVOT_MM)), label.px_per_mm, own_shape, groups)
+                faces[row.split == "val" or row.file.startswith(_TUNING_PEOPLE)].append(face)
+        for name in archive.namelist():
+            rooms[int(name.split("_")[0]) % _TUNING_HOUSE_EVERY == 0].append(Photo(archive.read(name)).decode())
+    return Dataset(faces[0], rooms[0], mesh), Dataset(faces[1], rooms[1], mesh)

@@ -51,3 +51,17 @@ def degraded(rng: np.random.Generator, image: np.ndarray) -> np.ndarray:
 @cache
 def _noise() -> np.ndarray:
     return np.random.default_rng(0).standard_normal((_NOISE_PX, _NOISE_PX), np.float32)
+
+
+def clutter(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
+    """Overlapping shapes of every size, which stand in for a room."""
+    image = np.full(shape, rng.integers(256), np.uint8)
+    for size_px in np.sort(6 / np.sqrt(rng.uniform(0.0005, 1, int(log_uniform(rng, 40, 900)))))[::-1]:
+        box = rng.uniform(0, shape[::-1]).tolist(), (size_px * np.exp(rng.normal(0.5, 0.8, 2))).tolist()
+        tilt_deg, tone = rng.uniform(0, 180) if rng.random() < 0.5 else 0.0, int(rng.integers(256))
+        if rng.random() < 0.5:
+            cv2.ellipse(image, (*box, tilt_deg), tone, -1)
+        else:
+            cv2.fillConvexPoly(image, cv2.boxPoints((*box, tilt_deg)).astype(np.int32), tone)
+    blurred = cv2.GaussianBlur(image, (0, 0), rng.uniform(0.6, 2.5))
+    return cv2.convertScaleAbs(blurred * rng.uniform(0.3, 1) + smooth_field(rng, shape, 40) * rng.uniform(2, 18) + 30)

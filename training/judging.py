@@ -8,28 +8,26 @@ from scipy.optimize import minimize, nnls
 from scipy.special import expit
 from scipy.stats import chi2
 
-from firstpose.cascade import descend, look, region_for, resume_stage
 from firstpose.eye_finder import HOPELESS_LOGIT, find_eyes
-from firstpose.network import Network
+from firstpose.model import Fitter, Localiser
 from firstpose.objective import Judge, error_terms_mm2, evidence, expected_error_mm
-from firstpose.pose import head_from_pose
 from firstpose.proposer import SCORE, X
 from firstpose.search import sideways_gap_mm
-from firstpose.trees import Trees
 from firstpose.view import LEVER_MM, MIRROR_SIGNS, facing_head, view_of
 
 from .dataset import Dataset
-from .samples import nudged_head, step_between
+from .samples import guess_near, nudged_head, step_between
 from .starts import all_proposals
 from .tuning import CAMERA, empty_room, face_frame
 from .workers import collect
 
 _COLD, _COLD_EMPTY, _RESUMED, _RESUMED_EMPTY, _DISPLACED = range(5)
-_LOWEST_PROPOSAL = -2.5
+_LOWEST_PROPOSAL, _MOST_PROPOSALS = -2.5, 25
 # What an empty frame may cost and risk.
 _PROPOSALS_PER_EMPTY_FRAME = 3.0
 _POSES_PER_EMPTY_FRAME = 0.002
 _GOOD_FITS_LOST_TO_EYES = 0.002
+_MOST_GOOD_FITS_LOST = 0.05  # to trust, even if a bystander in a user's "empty" rooms outshines them
 _LEAST_TRUST, _LEAST_TRUST_ALONE = 0.6, 0.9
 
 
@@ -44,9 +42,9 @@ class _Trials(NamedTuple):
 
 
 def learn_judge(
-    tuning: Dataset, proposer: Network, eye_finder: Network, trees: Trees, n_frames: int, seed: tuple[int, ...]
+    tuning: Dataset, localiser: Localiser | None, fitter: Fitter, n_frames: int, seed: tuple[int, ...]
 ) -> Judge:
-    trials = _run_trials(tuning, proposer, eye_finder, trees, n_frames, seed)
+    trials = _run_trials(tuning, localiser, fitter, n_frames, seed)
     kinds, errors_deg = trials.kinds, np.degrees(np.linalg.norm(trials.steps[:, :3], axis=1) / LEVER_MM)
 
     def gate(logits: np.ndarray, per_frame: float, lowest: float) -> float:
@@ -63,8 +61,13 @@ def learn_judge(
     supported = _logistic(trials.evidence[is_cold], errors_deg[is_cold] < 20)
     alone = np.append(_logistic(trials.evidence[is_resumed, :-1], errors_deg[is_resumed] < 20), 0)
     false_logits = trials.evidence[is_cold & (kinds == _COLD_EMPTY)] @ supported
-    min_trust = gate(false_logits, _POSES_PER_EMPTY_FRAME, _logit(_LEAST_TRUST))
-    min_alone = gate(trials.evidence[kinds == _RESUMED_EMPTY] @ alone, 0, _logit(_LEAST_TRUST_ALONE))
+    good = trials.evidence[is_cold & (errors_deg < 10)]
+    if len(good) < 0.05 * n_frames:
+        raise ValueError("the model fits almost none of the held-out images: check their labels, or annotate more")
+    most_trust, most_alone = (np.quantile(good @ weights, _MOST_GOOD_FITS_LOST) for weights in (supported, alone))
+    min_trust = max(min(gate(false_logits, _POSES_PER_EMPTY_FRAME, -np.inf), most_trust), _logit(_LEAST_TRUST))
+    left_logits = trials.evidence[kinds == _RESUMED_EMPTY] @ alone
+    min_alone = max(min(gate(left_logits, 0, -np.inf), most_alone), _logit(_LEAST_TRUST_ALONE))
     is_given = _first_on_each_face(trials, is_cold & (trials.evidence @ supported >= min_trust))
     confidence = np.append(_logistic(trials.evidence[is_given, :-1], errors_deg[is_given] < 10), 0)
 
@@ -77,36 +80,38 @@ def learn_judge(
 
 
 def _run_trials(
-    tuning: Dataset, proposer: Network, eye_finder: Network, trees: Trees, n_frames: int, seed: tuple[int, ...]
+    tuning: Dataset, localiser: Localiser | None, fitter: Fitter, n_frames: int, seed: tuple[int, ...]
 ) -> _Trials:
     lens = CAMERA.lens()
 
     def trial(kind: int, frame: np.ndarray, head: np.ndarray, truth: np.ndarray, proposal_logit: float = 0) -> tuple:
-        eyes_logit = find_eyes(eye_finder, frame, lens, head) if kind <= _COLD_EMPTY else 0.0
-        region, outputs = region_for(frame, lens, head), np.zeros(8)
+        eyes_logit = find_eyes(localiser.eye_finder, frame, lens, head) if localiser and kind <= _COLD_EMPTY else 0.0
+        outputs = np.zeros(8)
         if kind == _DISPLACED:
-            outputs = look(trees, len(trees.cell_mm) - 1, region, head)
+            outputs = fitter.outputs_at(frame, lens, head)
         elif eyes_logit >= HOPELESS_LOGIT:
-            outputs = descend(trees, 0 if kind <= _COLD_EMPTY else resume_stage(trees), region, head)
+            outputs = fitter.fit(frame, lens, head, is_near=kind > _COLD_EMPTY)[0]
         view = view_of(head, 1.0)
-        step = step_between(head, truth) * (MIRROR_SIGNS if view.yaw_rad < 0 else 1)
+        step = step_between(head, truth) * (MIRROR_SIGNS if fitter.is_symmetric and view.yaw_rad < 0 else 1)
         if kind in (_COLD_EMPTY, _RESUMED_EMPTY) or np.linalg.norm(step[3:]) > 30:
             step[:] = np.inf
         seen = evidence(outputs, view, CAMERA.fy / math.hypot(*view.pivot_mm), eyes_logit)
         return kind, proposal_logit, eyes_logit, outputs, seen, step
 
-    def cold_trials(kind: int, frame: np.ndarray, truth: np.ndarray) -> list[tuple]:
-        rows = all_proposals(proposer, frame[..., 0], 20.0 if kind == _COLD_EMPTY else 16.0, _LOWEST_PROPOSAL)
-        starts = [(facing_head(lens, *row[X:]), row[SCORE]) for row in rows]
+    def cold_trials(rng: np.random.Generator, kind: int, frame: np.ndarray, truth: np.ndarray) -> list[tuple]:
+        if localiser is None:
+            return [trial(kind, frame, guess_near(rng, truth), truth)]
+        rows = all_proposals(localiser.proposer, frame[..., 0], 20.0 if kind == _COLD_EMPTY else 16.0, _LOWEST_PROPOSAL)
+        starts = [(facing_head(lens, *row[X:]), row[SCORE]) for row in rows[np.argsort(-rows[:, SCORE])]]
         starts = [start for start in starts if kind == _COLD_EMPTY or sideways_gap_mm(start[0], truth) < 90]
-        return [trial(kind, frame, head, truth, logit) for head, logit in starts]
+        return [trial(kind, frame, head, truth, logit) for head, logit in starts[:_MOST_PROPOSALS]]
 
     def make(rng: np.random.Generator, index: int) -> list[tuple]:
-        image, pose = face_frame(rng, tuning)[:2]
-        frame, room, truth = image[..., None], empty_room(rng, tuning)[..., None], head_from_pose(pose, 1.0)
+        seen = face_frame(rng, tuning)
+        frame, room, truth = seen.image[..., None], empty_room(rng, tuning)[..., None], seen.head
         trials = [
-            *cold_trials(_COLD, frame, truth),
-            *cold_trials(_COLD_EMPTY, room, truth),
+            *cold_trials(rng, _COLD, frame, truth),
+            *cold_trials(rng, _COLD_EMPTY, room, truth),
             *(trial(_RESUMED, frame, nudged_head(rng, truth, spread_mm), truth) for spread_mm in (3.0, 20.0)),
             trial(_RESUMED_EMPTY, room, truth.copy(), truth),
             trial(_DISPLACED, frame, nudged_head(rng, truth, rng.uniform(1, 6)), truth),

@@ -37,7 +37,9 @@ class _HardOnes:
         self.odds[self.drawn] = logits.detach().sigmoid().numpy() + 0.02
 
 
-def learn_proposer(data: Dataset, portraits: Portraits, n_steps: int, seed: tuple[int, ...]) -> list[Layer]:
+def learn_proposer(
+    data: Dataset, portraits: Portraits, start: list[Layer], n_steps: int, seed: tuple[int, ...]
+) -> list[Layer]:
     def make_face(rng: np.random.Generator, index: int) -> list[tuple]:
         scene, placed = portraits.scene(rng, data, index)
         cell = ((placed.pivot_px + 0.5) / SCENE_ZOOM - 0.5 - proposer.CELL_CENTRE_PX) / proposer.CELL_PX
@@ -69,7 +71,7 @@ def learn_proposer(data: Dataset, portraits: Portraits, n_steps: int, seed: tupl
         misplaced = (errors.abs().sum(-1) * (1.2 - cells_away).clamp(0, 0.6)).sum()
         return (missed + false + 0.7 * misplaced) / _N_FACES
 
-    return learn_network("Proposer: learning", _PROPOSER_LAYERS, n_steps, (*seed, 2), batch_loss, zero_sum=True)
+    return learn_network("Proposer: learning", _PROPOSER_LAYERS, n_steps, (*seed, 2), batch_loss, start, zero_sum=True)
 
 
 def eye_finder_targets(start: np.ndarray, truth: np.ndarray) -> np.ndarray:
@@ -83,7 +85,7 @@ def eye_finder_targets(start: np.ndarray, truth: np.ndarray) -> np.ndarray:
 
 
 def learn_eye_finder(
-    data: Dataset, portraits: Portraits, proposing: Network, n_steps: int, seed: tuple[int, ...]
+    data: Dataset, portraits: Portraits, proposing: Network, start: list[Layer], n_steps: int, seed: tuple[int, ...]
 ) -> list[Layer]:
     def crop(image: np.ndarray, head: np.ndarray) -> np.ndarray:
         return (eye_finder.crop_near(image[..., None], SCENE_LENS, head) // 8).clip(-128, 127).astype(np.int8)
@@ -91,11 +93,11 @@ def learn_eye_finder(
     def make_faces(rng: np.random.Generator, index: int) -> list[tuple]:
         scene, placed = portraits.scene(rng, data, index)
         starts = [start_near(rng, proposing, scene, placed) for _ in range(2)]
-        return [(crop(scene, start), eye_finder_targets(start, placed.head)) for start in starts]
+        return [(crop(scene, head), eye_finder_targets(head, placed.head)) for head in starts]
 
     def make_others(rng: np.random.Generator, _: int) -> list[tuple]:
         image, starts = false_starts(rng, data, proposing, 10)
-        return [(crop(image, start),) for start in starts]
+        return [(crop(image, head),) for head in starts]
 
     count = len(portraits.images)
     faces, truths = collect("Eye finder: faces", (*seed, 0), 2 * count, make_faces, 4 * count)
@@ -116,4 +118,4 @@ def learn_eye_finder(
         wrong = functional.softplus(-scores[:_N_FACES]).sum() + functional.softplus(scores[_N_FACES:]).sum()
         return (wrong + 1.5 * errors.norm(dim=1).sum()) / _N_FACES
 
-    return learn_network("Eye finder: learning", _EYE_FINDER_LAYERS, n_steps, (*seed, 2), batch_loss)
+    return learn_network("Eye finder: learning", _EYE_FINDER_LAYERS, n_steps, (*seed, 2), batch_loss, start)

@@ -18,6 +18,7 @@ class _Network(nn.Module):
     def __init__(self, shapes: Sequence[LayerShape], zero_sum: bool) -> None:
         super().__init__()
         self.shapes, self.zero_sum = shapes, zero_sum
+        self.start: Sequence[Layer] = ()  # taken over on the first batch, whose statistics that needs
         widths = [1] + [shape[3] for shape in shapes]
         fans = [shape[0] ** 2 * n_inputs for shape, n_inputs in zip(shapes, widths, strict=False)]
         self.matrices = nn.ParameterList(
@@ -36,9 +37,27 @@ class _Network(nn.Module):
     def forward(self, images: Any) -> Any:
         x = functional.pad(images[:, None], (1, 1, 1, 1), "replicate")
         for index, (_, stride, padding, _) in enumerate(self.shapes):
+            if self.start:
+                self._take_over(index, x)
             x = functional.conv2d(x, self.filters(index), None, stride, padding if index else 0)
             x = self.norms[index](x.contiguous(memory_format=torch.channels_last)).relu_()
+        self.start = ()
         return self.head(x).permute(0, 2, 3, 1)
+
+    @torch.no_grad()
+    def _take_over(self, index: int, inputs: Any) -> None:
+        """Make this layer compute what the exported one did, by undoing its normalisation."""
+        (weights, biases, stride, padding), norm = self.start[index], self.norms[index]
+        matrix = torch.from_numpy(weights).permute(3, 0, 1, 2).flatten(1)
+        lengths = matrix.norm(dim=1) + 1e-9
+        self.matrices[index].copy_(matrix / lengths[:, None])
+        outputs = functional.conv2d(inputs, self.filters(index), None, stride, padding if index else 0)
+        norm.running_mean.copy_(outputs.mean((0, 2, 3)))
+        norm.running_var.copy_(outputs.var((0, 2, 3)))
+        norm.weight.copy_(lengths * (norm.running_var + norm.eps).sqrt())
+        norm.bias.copy_(lengths * norm.running_mean + torch.from_numpy(biases))
+        self.head.weight.copy_(torch.from_numpy(self.start[-1].weights).permute(3, 2, 0, 1))
+        self.head.bias.copy_(torch.from_numpy(self.start[-1].biases))
 
     @torch.no_grad()
     def layers(self) -> list[Layer]:
@@ -56,6 +75,7 @@ def learn_network(
     n_steps: int,
     seed: tuple[int, ...],
     batch_loss: Callable[[np.random.Generator, Any], Any],
+    start: Sequence[Layer] = (),
     zero_sum: bool = False,
 ) -> list[Layer]:
     """Minimise `batch_loss`, which draws a batch and runs the network on it. A 1x1 output layer follows `shapes`."""
@@ -64,6 +84,9 @@ def learn_network(
     rng = np.random.default_rng(seed)
     torch.manual_seed(int(rng.integers(2**31)))
     network = _Network(shapes, zero_sum)
+    if start and [(len(w), stride, padding, len(b)) for w, b, stride, padding in start[:-1]] != list(shapes):
+        raise ValueError("the model to adapt has other networks than firstpose trains; use --scratch")
+    network.start = start
     optimisers = [
         torch.optim.SGD(network.matrices, lr=0.008, weight_decay=0.03),
         torch.optim.AdamW([*network.norms.parameters(), *network.head.parameters()], lr=0.006, weight_decay=0.0),

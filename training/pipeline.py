@@ -1,94 +1,164 @@
-"""The whole recipe, from the training folder to a model file, with a checkpoint after each step."""
+"""The whole recipe, from faces to a model's arrays: localiser, fitter, shape, perspective and judge."""
 
 import hashlib
 import io
 from collections.abc import Callable
-from functools import cache, partial
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from pathlib import Path
+from typing import Literal
 
 import cv2
 import numpy as np
 
+from firstpose.body import N_TERMS, Body
+from firstpose.cascade import Cascade
 from firstpose.media.files import write_file
-from firstpose.model import FORMAT_VERSION, layers_from_arrays, layers_to_arrays, model_from_arrays
-from firstpose.models import recipe
+from firstpose.model import (
+    Arrays,
+    Localiser,
+    body_to_arrays,
+    layers_from_arrays,
+    layers_to_arrays,
+    localiser_from_arrays,
+    model_from_arrays,
+)
+from firstpose.models.recipe import N_POINTS, SHIPPED, Recipe, Stage
 from firstpose.network import pack_network
 from firstpose.trees import Trees
+from firstpose.view import PIVOT_MM
 
-from .dataset import load_datasets
+from .classic import classic_to_arrays, learn_classic
+from .dataset import Dataset, load_datasets
+from .forests import Forest
 from .judging import learn_judge
-from .localiser import learn_eye_finder, learn_proposer
+from .perspective import learn_perspective
+from .points import spread_points_mm
 from .samples import Sampler, find_decoys
-from .scenes import paint_portraits
-from .stages import joined, learn_stage, spread_points_mm
+from .scenes import Portraits, paint_portraits
+from .shapes import learn_shapes
+from .stages import forest_of, joined, learn_stage
 
-Arrays = dict[str, np.ndarray]
+Method = Literal["cascade", "classic"]
+_VIEW_LEVELS, _OBJECT_VIEW_LEVELS = 4, 5  # an object may be seen from all round
 
 
-def rebuild(data_folder: Path, work_folder: Path, output: Path, seed: int, effort: float, overwrite: bool) -> None:
-    cv2.setNumThreads(1)  # the work is spread over processes
-    work_folder.mkdir(parents=True, exist_ok=True)
-    data, tuning = load_datasets(data_folder)
-    history = hashlib.sha256(repr((seed, effort)).encode() + (data_folder / "faces.csv").read_bytes())
+class Checkpoints:
+    """A checkpoint's name depends on every setting up to it, so a changed recipe never resumes from a stale one."""
 
-    def checkpointed(name: str, settings: object, make: Callable[[], Arrays]) -> Arrays:
-        """A checkpoint's name depends on every setting up to it, so a changed recipe never resumes from a stale one."""
-        history.update(repr(settings).encode())
-        path = work_folder / f"{name}-{history.hexdigest()[:10]}.npz"
+    def __init__(self, folder: Path | None = None, identity: bytes = b"") -> None:
+        self._folder, self._history = folder, hashlib.sha256(identity)
+
+    def step(self, name: str, settings: object, make: Callable[[], Arrays]) -> Arrays:
+        if self._folder is None:
+            return make()
+        self._history.update(repr(settings).encode())
+        path = self._folder / f"{name}-{self._history.hexdigest()[:10]}.npz"
         if not path.exists():
-            _save(path, make(), overwrite=False)
+            save_arrays(path, make(), overwrite=False)
         with np.load(path) as arrays:
             return dict(arrays)
 
-    def scaled(count: int) -> int:
-        return max(200, round(count * effort))
 
-    portraits = cache(lambda: paint_portraits(data, scaled(recipe.N_PORTRAITS), (seed, 0)))
-    arrays = checkpointed(
-        "proposer",
-        (recipe.N_PORTRAITS, recipe.PROPOSER_STEPS),
-        lambda: layers_to_arrays(
-            "proposer", learn_proposer(data, portraits(), scaled(recipe.PROPOSER_STEPS), (seed, 1))
-        ),
-    )
-    proposer = pack_network(layers_from_arrays("proposer", arrays))
-    n_steps = scaled(recipe.EYE_FINDER_STEPS)
-    arrays |= checkpointed(
-        "eye-finder",
-        n_steps,
-        lambda: layers_to_arrays("eye_finder", learn_eye_finder(data, portraits(), proposer, n_steps, (seed, 2))),
-    )
-    eye_finder = pack_network(layers_from_arrays("eye_finder", arrays))
+@dataclass
+class Training:
+    """`base` is a model to adapt. If it already finds these faces, only its trees change."""
 
-    points_mm = spread_points_mm(data.mesh.mean_mm, recipe.N_POINTS)
-    decoys = cache(lambda: find_decoys(data, proposer, eye_finder, scaled(recipe.N_DECOY_PICTURES), (seed, 3)))
-    stages: list[Trees] = []
+    data: Dataset
+    tuning: Dataset
+    body: Body
+    recipe: Recipe
+    seed: int = 0
+    method: Method = "cascade"
+    base: Arrays = field(default_factory=dict)
+    base_finds_faces: bool = False
+    checkpoints: Checkpoints = field(default_factory=Checkpoints)
 
-    def learn(index: int, stage: recipe.Stage) -> Arrays:
-        sampler, label = Sampler(data, portraits(), decoys(), proposer, eye_finder, points_mm), f"Stage {index + 1}"
-        earlier, count = joined(stages) if stages else None, scaled(stage.n_scenes)
-        samples = sampler.samples(
-            label, earlier, stage.patch_px, stage.cell_mm, stage.noise_mm, count, (seed, 4, index)
-        )
-        rng = np.random.default_rng((seed, 5, index))
-        return learn_stage(label, rng, samples, points_mm, stage.patch_px, stage.cell_mm)._asdict()
+    def run(self) -> Arrays:
+        cv2.setNumThreads(1)  # the work is spread over processes
+        arrays, recipe, seed = body_to_arrays(self.body), self.recipe, self.seed
+        arrays |= self._networks() if self.body.is_face else {}
+        localiser = localiser_from_arrays(arrays) if self.body.is_face else None
+        if self.method == "classic":
+            chosen = np.random.default_rng(seed).permutation(len(self.data.faces))[: recipe.n_classic_images]
+            classic = learn_classic([self.data.faces[index] for index in chosen], self.data.mesh)
+            arrays |= classic_to_arrays(classic)
+            return arrays | learn_judge(self.tuning, localiser, classic, recipe.n_tuning_frames, (seed, 6))._asdict()
 
-    for index, stage in enumerate(recipe.STAGES):
-        settings = (recipe.N_POINTS, recipe.N_DECOY_PICTURES, stage)
-        stages.append(Trees(**checkpointed(f"stage-{index + 1}", settings, partial(learn, index, stage))))
-    trees = joined(stages)
-    judge = learn_judge(tuning, proposer, eye_finder, trees, scaled(recipe.N_TUNING_FRAMES), (seed, 6))
+        fitter = self.cascade(localiser)
+        arrays |= fitter.trees._asdict()
+        if self.base_finds_faces and "weights" in self.base:
+            return self.base | arrays  # its judge has seen far more rooms than any small set holds
+        if count := recipe.n_shape_scenes:
+            arrays |= self.checkpoints.step(
+                "shape", count, lambda: learn_shapes(self.data, self._portraits, fitter, count, (seed, 7))
+            )
+        if recipe.n_perspective_pairs:
+            arrays["perspective"] = learn_perspective(self.data, fitter, recipe.n_perspective_pairs, (seed, 8))
+        return arrays | learn_judge(self.tuning, localiser, fitter, recipe.n_tuning_frames, (seed, 6))._asdict()
 
-    arrays |= trees._asdict() | judge._asdict()
-    arrays |= {
-        "format_version": np.array(FORMAT_VERSION),
-        "mesh_mm": data.mesh.mean_mm,
-        "triangles": data.mesh.triangles,
-    }
+    def cascade(self, localiser: Localiser | None) -> Cascade:
+        """Without a localiser, it learns to start from a tracker's guess."""
+        recipe, seed, mesh = self.recipe, self.seed, self.data.mesh
+        starts: list[Forest | int] = [_VIEW_LEVELS if mesh.is_face else _OBJECT_VIEW_LEVELS] * len(recipe.stages)
+        points_mm, plans = spread_points_mm(mesh, N_POINTS), recipe.stages
+        if "weights" in self.base:
+            old = Trees(*(self.base[name] for name in Trees._fields))
+            if [stage[:2] for stage in plans] != list(zip(old.patch_px, old.cell_mm, strict=True)):
+                raise ValueError("the model to adapt has other stages than firstpose trains; use --scratch")
+            points_mm, starts = old.points_mm, [forest_of(old, index) for index in range(len(plans))]
+        stages: list[Trees] = []
+        samplers: list[Sampler] = []
+
+        def learn(index: int, stage: Stage) -> Arrays:
+            if not samplers:
+                decoys = find_decoys(self.data, localiser, recipe.n_decoy_pictures, (seed, 3))
+                samplers.append(Sampler(self.data, self._portraits, decoys, localiser, points_mm))
+            label, rng = f"Stage {index + 1}", np.random.default_rng((seed, 5, index))
+            draw = partial(samplers[0].samples, label, joined(stages) if stages else None, stage, (seed, 4, index))
+            return learn_stage(label, rng, draw, points_mm, stage, starts[index])._asdict()
+
+        for index, stage in enumerate(plans):
+            settings = (N_POINTS, recipe.n_decoy_pictures, stage)
+            stages.append(Trees(**self.checkpoints.step(f"stage-{index + 1}", settings, partial(learn, index, stage))))
+        return Cascade(joined(stages), mesh.is_face)
+
+    @cached_property
+    def _portraits(self) -> Portraits:
+        return paint_portraits(self.data, self.recipe.n_portraits, (self.seed, 0))
+
+    def _networks(self) -> Arrays:
+        old = {name: layers_from_arrays(name, self.base) if self.base else [] for name in Localiser._fields}
+        if self.base_finds_faces:
+            return layers_to_arrays("proposer", old["proposer"]) | layers_to_arrays("eye_finder", old["eye_finder"])
+        from .localiser import learn_eye_finder, learn_proposer  # only they need PyTorch
+
+        def proposer() -> Arrays:
+            steps, seed = self.recipe.proposer_steps, (self.seed, 1)
+            return layers_to_arrays(
+                "proposer", learn_proposer(self.data, self._portraits, old["proposer"], steps, seed)
+            )
+
+        def eye_finder() -> Arrays:
+            proposing, steps = pack_network(layers_from_arrays("proposer", arrays)), self.recipe.eye_finder_steps
+            layers = learn_eye_finder(self.data, self._portraits, proposing, old["eye_finder"], steps, (self.seed, 2))
+            return layers_to_arrays("eye_finder", layers)
+
+        arrays = self.checkpoints.step("proposer", (self.recipe.n_portraits, self.recipe.proposer_steps), proposer)
+        return arrays | self.checkpoints.step("eye-finder", self.recipe.eye_finder_steps, eye_finder)
+
+
+def rebuild(data_folder: Path, work_folder: Path, output: Path, seed: int, effort: float, overwrite: bool) -> None:
+    """The shipped model, with a checkpoint after each long step."""
+    work_folder.mkdir(parents=True, exist_ok=True)
+    data, tuning = load_datasets(data_folder)
+    checkpoints = Checkpoints(work_folder, repr((seed, effort)).encode() + (data_folder / "faces.csv").read_bytes())
+    body = Body(data.mesh.mean_mm, data.mesh.triangles, np.array(PIVOT_MM), np.zeros((6, N_TERMS)), 1.0, True)
+    arrays = Training(data, tuning, body, SHIPPED.scaled(effort), seed, checkpoints=checkpoints).run()
     model_from_arrays(arrays)
-    _save(output, arrays, overwrite)
+    save_arrays(output, arrays, overwrite)
 
 
-def _save(path: Path, arrays: Arrays, overwrite: bool) -> None:
+def save_arrays(path: Path, arrays: Arrays, overwrite: bool) -> None:
     np.savez_compressed(packed := io.BytesIO(), allow_pickle=False, **arrays)
     write_file(path, packed.getvalue(), overwrite)

@@ -8,14 +8,15 @@ import numpy as np
 from firstpose.cascade import MIRROR_OVERLAP_RAD, descend, region_for
 from firstpose.eye_finder import find_eyes
 from firstpose.features import point_features
-from firstpose.network import Network
+from firstpose.model import Localiser
+from firstpose.models.recipe import Stage
 from firstpose.patch import sample_patch
 from firstpose.proposer import NOMINAL_PX_PER_MM
 from firstpose.trees import Trees
 from firstpose.view import LEVER_MM, MIRROR_SIGNS, take_step, view_of
 
 from .dataset import Dataset
-from .scenes import SCENE_LENS, SCENE_PX, SCENE_ZOOM, Placed, Portraits
+from .scenes import SCENE_LENS, SCENE_PX, SCENE_ZOOM, Placed, Portraits, empty_scene
 from .stages import Samples
 from .starts import false_starts, start_near
 from .workers import collect
@@ -33,14 +34,16 @@ def step_between(head: np.ndarray, truth: np.ndarray) -> np.ndarray:
     return np.array([*rvec * LEVER_MM, *pivot[:2] * distance_mm / pivot[2], growth * LEVER_MM])
 
 
-def find_decoys(data: Dataset, proposer: Network, eye_finder: Network, count: int, seed: tuple[int, ...]) -> np.ndarray:
+def find_decoys(data: Dataset, localiser: Localiser | None, count: int, seed: tuple[int, ...]) -> np.ndarray:
     """Scenes centred on non-faces, most of which tempt the localiser."""
 
     def make(rng: np.random.Generator, _: int) -> list[tuple]:
-        image, starts = false_starts(rng, data, proposer, 6)
+        if localiser is None:
+            return [(empty_scene(rng, data),)]
+        image, starts = false_starts(rng, data, localiser.proposer, 6)
         frame, decoys = image[..., None], []
         for head in starts:
-            if find_eyes(eye_finder, frame, SCENE_LENS, head) > -3.5 or rng.random() < 0.15:
+            if find_eyes(localiser.eye_finder, frame, SCENE_LENS, head) > -3.5 or rng.random() < 0.15:
                 region, view = region_for(frame, SCENE_LENS, head), view_of(head, 1.0)
                 decoys.append((sample_patch(region, view, SCENE_PX, SCENE_PX / _DECOY.px_per_mm).astype(np.uint8),))
         return decoys
@@ -53,28 +56,20 @@ class Sampler:
     data: Dataset
     portraits: Portraits
     decoys: np.ndarray
-    proposer: Network
-    eye_finder: Network
+    localiser: Localiser | None
     points_mm: np.ndarray
 
-    def samples(
-        self,
-        label: str,
-        earlier: Trees | None,
-        patch_px: int,
-        cell_mm: float,
-        noise_mm: float,
-        count: int,
-        seed: tuple[int, ...],
-    ) -> Samples:
-        """Two samples from each of `count` scenes: where the earlier stages stop, and a tracker's miss of that."""
+    def samples(self, label: str, earlier: Trees | None, stage: Stage, seed: tuple[int, ...], batch: int) -> Samples:
+        """Two samples from each scene: where the earlier stages stop, and a tracker's miss of that."""
+        (patch_px, cell_mm, noise_mm, count, _), localiser, is_symmetric = stage, self.localiser, self.data.mesh.is_face
 
         def make(rng: np.random.Generator, index: int) -> list[tuple]:
-            is_face = rng.random() < 0.88
+            is_face, index = rng.random() < 0.88, index + batch * count
             if is_face:
-                scene, placed = self.portraits.scene(rng, self.data, index)
-                weight = 1.0 if self.portraits.has_shape[index % len(self.portraits.images)] else 0.6
-                head = start_near(rng, self.proposer, scene, placed)
+                scene, placed = self.portraits.scene(rng, self.data, index, may_relight=True)
+                is_exact = self.portraits.has_shape[index % len(self.portraits.images)] or not len(self.data.mesh.modes)
+                weight = 1.0 if is_exact else 0.6
+                head = start_near(rng, localiser.proposer, scene, placed) if localiser else guess_near(rng, placed.head)
             else:
                 scene, placed, weight = (
                     self.decoys[rng.integers(len(self.decoys)), :, :: rng.choice((-1, 1))],
@@ -83,24 +78,33 @@ class Sampler:
                 )
                 head = nudged_head(rng, placed.head, 5.0)
             frame, truth = scene[..., None], placed.head
-            find_eyes(self.eye_finder, frame, SCENE_LENS, head)
+            if localiser:
+                find_eyes(localiser.eye_finder, frame, SCENE_LENS, head)
+            elif not is_face:
+                head[:3] = head[:3] @ self.portraits.rotations[index % len(self.portraits.images)].T
             if not is_face and rng.random() < 0.4:  # a face has just left this place
                 head = nudged_head(rng, head, 18.0)
             region = region_for(frame, SCENE_LENS, head)
             if earlier is not None:
-                descend(earlier, 0, region, head)
+                descend(earlier, is_symmetric, 0, region, head)
 
             records = []
             is_far = rng.random() < 0.25  # these mostly teach the objective what a bad pose looks like
             for spread_mm, share in ((0.3 * noise_mm, 1.0), (7.0, 0.15) if is_far else (noise_mm, 1.0)):
                 nudged = nudged_head(rng, head, spread_mm)
-                side = 1.0 if view_of(nudged, 1.0).yaw_rad > rng.uniform(-1, 1) * MIRROR_OVERLAP_RAD else -1.0
+                is_left = view_of(nudged, 1.0).yaw_rad > rng.uniform(-1, 1) * MIRROR_OVERLAP_RAD
+                side = 1.0 if is_left or not is_symmetric else -1.0
                 view, step = view_of(nudged, side), step_between(nudged, truth) * (MIRROR_SIGNS if side < 0 else 1)
                 features = point_features(region, view, self.points_mm, patch_px, cell_mm).astype(np.int8)
                 records.append((features, (view.yaw_rad, view.pitch_rad), step, weight * share, is_face))
             return records
 
-        return Samples(*collect(f"{label}: samples", seed, count, make, 2 * count, by_column=True))
+        return Samples(*collect(f"{label}: samples", (*seed, batch), count, make, 2 * count, by_column=True))
+
+
+def guess_near(rng: np.random.Generator, head: np.ndarray) -> np.ndarray:
+    """As far off as a tracker's guess may be."""
+    return nudged_head(rng, head, rng.uniform(3, 15))
 
 
 def nudged_head(rng: np.random.Generator, head: np.ndarray, spread_mm: float) -> np.ndarray:

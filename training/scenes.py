@@ -13,8 +13,9 @@ from firstpose.lens import FX, make_lens
 from firstpose.proposer import NOMINAL_PX_PER_MM
 from firstpose.view import PIVOT_MM
 
-from .dataset import Dataset, Face
+from .dataset import Dataset, Face, Mesh
 from .degrading import degraded, log_uniform, smooth_field
+from .lighting import relit
 from .turning import turned_map
 from .workers import collect
 
@@ -30,6 +31,7 @@ class Placed(NamedTuple):
     rotation: np.ndarray
     pivot_px: np.ndarray
     px_per_mm: float
+    is_mirrored: bool = False  # the picture, from the photo that it was painted from
 
     @property
     def head(self) -> np.ndarray:
@@ -42,7 +44,10 @@ class Placed(NamedTuple):
         return math.atan2(-self.rotation[0, 1], self.rotation[1, 1])
 
     def pixels(self, points_mm: np.ndarray) -> np.ndarray:
-        return (points_mm - PIVOT_MM) @ self.rotation[:2].T * self.px_per_mm + self.pivot_px
+        return self.pixels_and_depths(points_mm)[:, :2]
+
+    def pixels_and_depths(self, points_mm: np.ndarray) -> np.ndarray:
+        return (points_mm - PIVOT_MM) @ self.rotation.T * self.px_per_mm + np.append(self.pivot_px, 0)
 
 
 class Portraits(NamedTuple):
@@ -53,11 +58,19 @@ class Portraits(NamedTuple):
     pivots_px: np.ndarray
     px_per_mm: np.ndarray
     has_shape: np.ndarray  # labels without one are less exact
+    shapes: np.ndarray
 
-    def scene(self, rng: np.random.Generator, data: Dataset, index: int) -> tuple[np.ndarray, Placed]:
+    def scene(
+        self, rng: np.random.Generator, data: Dataset, index: int, may_relight: bool = False
+    ) -> tuple[np.ndarray, Placed]:
+        """Relighting is slow, and only the trees are fine enough to gain from it."""
         index %= len(self.images)
         placed = Placed(self.rotations[index], self.pivots_px[index], float(self.px_per_mm[index]))
-        return face_scene(rng, data, self.images[index], placed)
+        image = self.images[index]
+        if may_relight and data.mesh.is_face and rng.random() < 0.4:
+            pixels = placed.pixels_and_depths(data.mesh.points_mm(self.shapes[index]))
+            image = relit(rng, image, data.mesh, pixels, placed.rotation)
+        return face_scene(rng, data, image, placed)
 
 
 def paint_portraits(data: Dataset, count: int, seed: tuple[int, ...]) -> Portraits:
@@ -71,18 +84,19 @@ def _portrait(rng: np.random.Generator, data: Dataset) -> tuple:
         face = data.draw_face(rng)
     px_per_mm = NOMINAL_PX_PER_MM * SCENE_ZOOM * math.exp(rng.uniform(-0.27, 0.27))
     roll_deg = rng.normal(0, 12) if rng.random() < 0.7 else rng.uniform(-52, 52)
-    turn = random_turn(rng, face) if is_turned else None
+    turn = random_turn(rng, face, data.mesh) if is_turned else None
     canvas = room_crop(rng, data, (SCENE_PX, SCENE_PX), log_uniform(rng, 0.5, 2))
     placed = paint_face(rng, data, face, canvas, SCENE_PX / 2 + rng.uniform(-12, 12, 2), px_per_mm, roll_deg, turn)
-    return cv2.convertScaleAbs(canvas), *placed, face.shape is not None
+    shape = np.zeros(len(data.mesh.modes), np.float32) if face.shape is None else face.shape
+    return cv2.convertScaleAbs(canvas), *placed[:3], face.shape is not None, shape
 
 
 def face_scene(rng: np.random.Generator, data: Dataset, image: np.ndarray, placed: Placed) -> tuple[np.ndarray, Placed]:
     """A portrait with new lighting, occlusion and camera faults."""
-    if rng.random() < 0.5:
+    if rng.random() < 0.5 and data.mesh.is_face:
         image = cv2.flip(image, 1)
         mirrored_px = np.array([SCENE_PX - 1 - placed.pivot_px[0], placed.pivot_px[1]])
-        placed = Placed(_FLIP @ placed.rotation @ _FLIP, mirrored_px, placed.px_per_mm)
+        placed = Placed(_FLIP @ placed.rotation @ _FLIP, mirrored_px, placed.px_per_mm, True)
     canvas = image.astype(np.float32)
     if rng.random() < 0.42:
         hide_part(rng, data, canvas, placed)
@@ -103,7 +117,7 @@ def empty_scene(rng: np.random.Generator, data: Dataset) -> np.ndarray:
         if face.shows_shoulders:
             px_per_mm, roll_deg = log_uniform(rng, 0.5, 1.5), roll_deg / 2
             centre_px += np.array([rng.uniform(-90, 90), -rng.uniform(60, 120)]) * px_per_mm - (0, SCENE_PX / 2)
-        elif kind < 0.4:  # faded in as faces are, so that the fading itself is no sign of one
+        elif kind < (0.4 if data.mesh.is_face else 0.6):  # faded in as faces are, so that fading is no sign of one
             face = replace(
                 face, image=room_crop(rng, data, face.image.shape[1::-1], log_uniform(rng, 1, 4)).astype(np.uint8)
             )
@@ -138,15 +152,20 @@ def paint_face(
     px_per_mm: float,
     roll_deg: float,
     turn: np.ndarray | None,
+    nearness_per_mm: float | None = None,
 ) -> Placed:
-    """Fade a face into a square float32 canvas, turned in depth by `turn` and then rolled."""
+    """Fade a face into a square float32 canvas, turned in depth by `turn` and then rolled.
+
+    A turned face also gets perspective: from a camera at a random inverse distance, unless one is given.
+    """
     rotation, size = _about_z(math.radians(roll_deg)), len(canvas)
     if turn is None:
         to_photo = rotation[:2, :2].T @ np.column_stack([np.eye(2), -pivot_px]) / px_per_mm
         places_mm = cv2.transform(_pixel_grid(size), to_photo)
     else:
         rotation = rotation @ turn
-        places_mm = turned_map(face, data.mesh, rotation, rng.uniform(-1 / 2500, 1 / 700), px_per_mm, pivot_px, size)
+        nearness_per_mm = rng.uniform(-1 / 2500, 1 / 700) if nearness_per_mm is None else nearness_per_mm
+        places_mm = turned_map(face, data.mesh, rotation, nearness_per_mm, px_per_mm, pivot_px, size)
     xs_px, ys_px = (places_mm[..., axis] * face.px_per_mm + float(face.pivot_px[axis]) for axis in range(2))
     photo = cv2.remap(face.image, xs_px, ys_px, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
 
@@ -169,11 +188,11 @@ def hide_part(rng: np.random.Generator, data: Dataset, canvas: np.ndarray, place
     kind, mask = rng.random(), np.zeros(canvas.shape, np.uint8)
     cover = smooth_field(rng, canvas.shape, 12) * rng.uniform(2, 25) + rng.uniform(30, 220)
     circle = np.exp(1j * np.linspace(0, 2 * np.pi, 16))
-    if kind < 0.1:
+    if kind < 0.1 and data.mesh.is_face:
         lens = circle.real * rng.uniform(22, 29), circle.imag * rng.uniform(14, 23) + 3
         sides = [np.column_stack([lens[0] + x, lens[1], np.abs(lens[0] + x) * 0.2 - 22]) for x in (-33, 33)]
         outlines, cover = [placed.pixels(side) for side in sides], cover * 0.2
-    elif kind < 0.15:
+    elif kind < 0.15 and data.mesh.is_face:
         outlines = [placed.pixels(data.mesh.mean_mm[data.mesh.mean_mm[:, 1] > rng.uniform(20, 45)])]
     else:
         if rng.random() < 0.6:
@@ -187,8 +206,10 @@ def hide_part(rng: np.random.Generator, data: Dataset, canvas: np.ndarray, place
     np.copyto(canvas, np.maximum(cover, 0), where=mask > 0)
 
 
-def random_turn(rng: np.random.Generator, face: Face) -> np.ndarray:
+def random_turn(rng: np.random.Generator, face: Face, mesh: Mesh) -> np.ndarray:
     """Mostly away from the camera, since a photo cannot show what turning back would reveal."""
+    if not mesh.is_face:
+        return cv2.Rodrigues(np.radians([*rng.uniform(-10, 10, 2), 0]))[0]
     most_down_deg = np.interp(face.pitch_deg, (-55, -20, 5, 30), (0, 30, 30, 10))
     most_up_deg = np.interp(face.pitch_deg, (-28, -8, 18, 62), (10, 48, 46, 0))
     fit = 0.4 if face.shape is None else 1.0  # the mean shape drapes a photo poorly

@@ -15,7 +15,7 @@ from .degrading import degraded, log_uniform
 from .scenes import Placed, hide_part, paint_face, random_turn, room_crop
 
 # A long lens, because the faces are pasted without perspective.
-CAMERA = Camera(640, 480, 3000, 3000, 319.5, 239.5)
+CAMERA = Camera(640, 480, 30_000, 30_000, 319.5, 239.5)
 _SIZE = CAMERA.width, CAMERA.height
 
 
@@ -24,6 +24,10 @@ class Frame(NamedTuple):
     truth: Pose
     placed: Placed
     face: Face
+
+    @property
+    def head(self) -> np.ndarray:
+        return np.array([*self.truth.rotation.T, self.truth.translation_mm + self.truth.rotation @ PIVOT_MM])
 
 
 def face_frame(rng: np.random.Generator, data: Dataset, face: Face | None = None, hard: bool | None = None) -> Frame:
@@ -35,7 +39,7 @@ def face_frame(rng: np.random.Generator, data: Dataset, face: Face | None = None
     corner = rng.integers(0, np.subtract(_SIZE, side))
     window = np.s_[corner[1] : corner[1] + side, corner[0] : corner[0] + side]
     tile, roll_deg = canvas[window].copy(), rng.normal(0, 10) if rng.random() < 0.85 else rng.uniform(-45, 45)
-    turn = random_turn(rng, face) if hard and rng.random() < 0.5 else None
+    turn = random_turn(rng, face, data.mesh) if hard and rng.random() < 0.5 else None
     placed = paint_face(rng, data, face, tile, np.full(2, side / 2), px_per_mm, roll_deg, turn)
     if hard and rng.random() < 0.5:
         hide_part(rng, data, tile, placed)

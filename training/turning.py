@@ -18,14 +18,6 @@ _NECK_MM = np.subtract((0.0, 40.0, 55.0), PIVOT_MM)  # its depth is that of ever
 _MAP_STEP_PX = 2
 
 
-def face_points_mm(face: Face, mesh: Mesh) -> np.ndarray:
-    """This face's mesh, in the head's axes from the pivot."""
-    points = mesh.mean_mm - PIVOT_MM
-    if face.shape is None:
-        return points
-    return points + (face.shape @ mesh.modes.reshape(len(mesh.modes), -1)).reshape(-1, 3)
-
-
 def turned_map(
     face: Face, mesh: Mesh, turn: np.ndarray, nearness_per_mm: float, px_per_mm: float, pivot_px: np.ndarray, size: int
 ) -> np.ndarray:
@@ -43,8 +35,8 @@ def turned_map(
 
 
 def _relief_mm(face: Face, mesh: Mesh) -> np.ndarray:
-    relief = np.full((_GRID_SIZE, _GRID_SIZE, 1), face.rotation[2] @ _NECK_MM, np.float32)
-    for points_mm, triangles in (_skull(), (face_points_mm(face, mesh), mesh.triangles)):
+    relief = np.full((_GRID_SIZE, _GRID_SIZE, 1), face.rotation[2] @ _NECK_MM * mesh.is_face, np.float32)
+    for points_mm, triangles in [_skull()] * mesh.is_face + [(mesh.points_mm(face.shape) - PIVOT_MM, mesh.triangles)]:
         posed = points_mm @ face.rotation.T
         posed[:, :2] = posed[:, :2] / _GRID_MM + _GRID_SIZE // 2
         rasterise(posed, triangles, posed[:, 2:].copy(), relief)

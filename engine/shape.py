@@ -1,0 +1,35 @@
+"""The deformable face: more model trees read the leading modes of shape from the features of a fit's last look."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .cascade import Glimpse
+from .jit import kernel
+from .trees import N_OUTPUTS, Trees, evaluate_trees
+
+
+class ShapeModel(NamedTuple):
+    trees: Trees  # each of its stages gives eight modes
+    modes_mm: np.ndarray  # (modes, vertices, 3)
+    mirror_signs: np.ndarray  # each mode is symmetric or antisymmetric
+
+
+@kernel
+def deformed_mesh(shape: ShapeModel, mean_mm: np.ndarray, glimpse: Glimpse) -> np.ndarray:
+    amounts, mesh_mm = np.zeros(len(shape.modes_mm)), mean_mm.copy()
+    for side, features, share in (
+        (1.0, glimpse.plain, glimpse.plain_share),
+        (-1.0, glimpse.mirrored, 1 - glimpse.plain_share),
+    ):
+        for group in range(len(amounts) // N_OUTPUTS if share > 0 else 0):
+            seen = evaluate_trees(shape.trees, group, features, side * glimpse.yaw_rad, glimpse.pitch_rad)
+            for index in range(N_OUTPUTS):
+                mode = group * N_OUTPUTS + index
+                amounts[mode] += share * seen[index] * (shape.mirror_signs[mode] if side < 0 else 1.0)
+    coordinates, modes = mesh_mm.reshape(-1), shape.modes_mm.reshape(len(amounts), -1)
+    for mode in range(len(amounts)):
+        amount, offsets = amounts[mode], modes[mode]
+        for index in range(len(coordinates)):
+            coordinates[index] += amount * offsets[index]
+    return mesh_mm
