@@ -14,16 +14,16 @@ from .body import apparent_head, true_placement
 from .camera import ASSUMED_FOV_DEG, Camera, checked_fov_deg
 from .cascade import step_size_mm
 from .eye_finder import find_eyes
-from .frame import checked_frame
+from .frame import checked_frame, grey_of
 from .lens import project, ray_through
 from .model import Model, load_model, shipped_model
-from .objective import NO_FACE_MM, expected_error_mm
+from .objective import NO_FACE_MM, expected_error_mm, judge_fit
 from .pose import Pose, Sight, head_from_pose
 from .proposer import EYE_DISTANCE_MM, propose
 from .search import Search
 from .shape import deformed_mesh
 from .stream import Stream
-from .view import facing_head, view_of
+from .view import facing_head, take_step, view_of
 
 _LEAST_EYE_DISTANCE_PX = 14.0
 
@@ -145,12 +145,16 @@ def _warm_up(model: Model) -> None:
         body = model.body
         apparent_head(body, 1.0, *true_placement(body.perspective, body.pivot_mm, 1.0, head))
         if model.localiser:
-            propose(model.localiser.proposer, frame[..., 0], 0.0, 16, 16)
+            propose(model.localiser.proposer, grey_of(frame.repeat(3, 2)), 0.0, 16, 16)
             find_eyes(model.localiser.eye_finder, frame, lens, head.copy())
-        step_size_mm(model.fitter.outputs_at(frame, lens, head))
+        outputs = model.fitter.outputs_at(frame, lens, head)
+        step_size_mm(outputs)
+        expected_error_mm(model.judge.error_weights, outputs)
+        judge_fit(model.judge, outputs, head, camera.fy, None)
         _, glimpse = model.fitter.fit(frame, lens, head, False)
         if model.shape and glimpse:
             deformed_mesh(model.shape, body.mesh_mm, glimpse)
+        take_step(head, view_of(head, 1.0), outputs)
         pivot_mm = view_of(head, 1.0).pivot_mm
         project(lens, pivot_mm)
         camera.project(pivot_mm)

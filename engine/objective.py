@@ -6,8 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from .cascade import step_size_mm
+from .jit import kernel
 from .trees import FACENESS, LOG_ERROR
-from .view import View
+from .vectors import length
+from .view import view_of
 
 NO_FACE_MM = 100.0  # added in full where the trees are sure that there is no face
 N_EVIDENCE = 11
@@ -31,30 +33,45 @@ class Verdict(NamedTuple):
     confidence: float  # that the rotation is within 10 degrees
 
 
+@kernel
 def error_terms_mm2(outputs: np.ndarray) -> tuple[float, float]:
-    return step_size_mm(outputs) ** 2, math.exp(2 * min(outputs[LOG_ERROR], 6))
+    return step_size_mm(outputs) ** 2, math.exp(2 * min(outputs[LOG_ERROR], 6.0))
 
 
+@kernel
 def expected_error_mm(error_weights: np.ndarray, outputs: np.ndarray) -> float:
     """The objective: the error that the trees can point to, the error that they only suspect, and doubt of a face."""
     step_mm2, predicted_mm2 = error_terms_mm2(outputs)
     on_face_mm = math.sqrt(error_weights[0] * step_mm2 + error_weights[1] * predicted_mm2)
-    return on_face_mm + NO_FACE_MM * min(max(-float(outputs[FACENESS]), 0), 1)
+    return on_face_mm + NO_FACE_MM * min(max(-outputs[FACENESS], 0.0), 1.0)
 
 
-def evidence(outputs: np.ndarray, view: View, px_per_mm: float, eyes_logit: float) -> list[float]:
-    log_error, faceness, yaw, pitch = outputs.item(LOG_ERROR), outputs.item(FACENESS), view.yaw_rad, view.pitch_rad
-    blur = max(0.0, math.log(0.5 / px_per_mm))
-    step = math.log(step_size_mm(outputs) + 1)
-    of_view = abs(yaw), yaw * yaw, pitch, pitch * pitch
-    return [1.0, log_error, faceness, min(faceness, 0.6), step, *of_view, blur, min(eyes_logit, 4.0)]
+@kernel
+def evidence(outputs: np.ndarray, head: np.ndarray, focal_px: float, eyes_logit: float) -> tuple[float, ...]:
+    view, faceness = view_of(head, 1.0), outputs[FACENESS]
+    blur = max(0.0, math.log(0.5 * length(view.pivot_mm) / focal_px))
+    step, yaw, pitch = math.log(step_size_mm(outputs) + 1), abs(view.yaw_rad), view.pitch_rad
+    log_error, eyes = outputs[LOG_ERROR], min(eyes_logit, 4.0)
+    return 1.0, log_error, faceness, min(faceness, 0.6), step, yaw, yaw * yaw, pitch, pitch * pitch, blur, eyes
 
 
 def judge_fit(
-    judge: Judge, outputs: np.ndarray, view: View, px_per_mm: float, eyes_logit: float | None
+    judge: Judge, outputs: np.ndarray, head: np.ndarray, focal_px: float, eyes_logit: float | None
 ) -> Verdict | None:
     """None unless the fit is trusted to be on a face and within 20 degrees."""
-    confidence, alone, supported = judge.odds_weights.dot(evidence(outputs, view, px_per_mm, eyes_logit or 0)).tolist()
+    confidence, alone, supported = _logits(judge.odds_weights, outputs, head, focal_px, eyes_logit or 0.0)
     if not (alone >= judge.gates[MIN_TRUST_ALONE] if eyes_logit is None else supported >= judge.gates[MIN_TRUST]):
         return None
     return Verdict(expected_error_mm(judge.error_weights, outputs), 0.5 + 0.5 * math.tanh(confidence / 2))
+
+
+@kernel
+def _logits(
+    weights: np.ndarray, outputs: np.ndarray, head: np.ndarray, focal_px: float, eyes_logit: float
+) -> tuple[float, float, float]:
+    first = second = third = 0.0
+    for index, value in enumerate(evidence(outputs, head, focal_px, eyes_logit)):
+        first += weights[0, index] * value
+        second += weights[1, index] * value
+        third += weights[2, index] * value
+    return first, second, third

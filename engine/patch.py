@@ -8,6 +8,7 @@ import numpy as np
 from numba import types, uint64
 
 from . import simd
+from .frame import BLUE, GREEN, RED
 from .jit import helper, kernel
 from .lens import CX, CY, FX, FY, project
 from .view import View, on_view_plane, view_of
@@ -15,7 +16,7 @@ from .view import View, on_view_plane, view_of
 GREY_SCALE = 16  # region pixels keep four bits that averaging gains, which matters in the dark
 _MAX_TAPS = 3  # a side; beyond this, big faces are subsampled so that their cost stays flat
 # Nine taps read one colour each: blue above and below, green in an X, red at the sides. Together they weigh as luma.
-_MOSAIC_WEIGHTS = (131, 270, 346)
+_MOSAIC_WEIGHTS = (round(9 * BLUE / 2), round(9 * GREEN / 5), round(9 * RED / 2))
 _CACHE_LINE_BYTES, _ROWS_AHEAD = 64, 3
 _BLOCK_PX = simd.LANES  # the lens is evaluated exactly at the corners of blocks, and interpolated inside
 _RAMP = np.arange(_BLOCK_PX, dtype=np.float32) / np.float32(_BLOCK_PX)
@@ -114,7 +115,7 @@ def _average(
                         channel = 1 if (tap_x + tap_y) % 2 == 0 else 2 if tap_y == 1 else 0
                         total += _MOSAIC_WEIGHTS[channel] * frame[y, x, channel]
                     else:
-                        total += 29 * frame[y, x, 0] + 150 * frame[y, x, 1] + 77 * frame[y, x, 2]
+                        total += BLUE * frame[y, x, 0] + GREEN * frame[y, x, 1] + RED * frame[y, x, 2]
             out[out_y, out_x] = (total * gain) >> 16
 
 

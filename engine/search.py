@@ -19,9 +19,10 @@ from .view import facing_head, take_step, view_of
 
 _SAME_FACE_MM = 70.0
 _NEAREST_MM = 20.0
-_STRONG_LOGIT = 1.0
-_LIKELY_CONFIDENCE, _RETRY_CONFIDENCE, _SURE_CONFIDENCE = 0.6, 0.7, 0.85
-_RETRY_STEPS = np.array([(0, 0, 0, x_mm, 0, growth) for x_mm, growth in ((-22, 0), (22, 0), (0, 8), (0, -8))], float)
+_STRONG_LOGIT, _CLEAR_EYES_LOGIT = 1.0, 2.0
+_LIKELY_CONFIDENCE, _RETRY_CONFIDENCE, _SURE_CONFIDENCE = 0.75, 0.7, 0.85
+_RETRY_MOVES_MM = (-22, 0, 0), (22, 0, 0), (0, 0, 8), (0, 0, -8), (-48, 0, 0), (48, 0, 0), (0, -25, 0), (0, 25, 0)
+_FAR_RATIO = 1.17
 _TIGHT_CROP_MM = 160.0
 _SIZE_DOUBT = 1.15  # a face may be this much larger than its proposal
 
@@ -90,9 +91,9 @@ class Search(NamedTuple):
         def check(proposals: list[list[float]]) -> None:
             for proposal in sorted(proposals, key=lambda proposal: -proposal[SCORE]):
                 if found.leaves_open(start := facing_head(lens, *proposal[X:])):
-                    has_eyes, fit = in_grey._near(start)
+                    eyes_logit, fit = in_grey._near(start)
                     found.add(fit)
-                    if has_eyes and not fit and proposal[SCORE] >= _STRONG_LOGIT:
+                    if eyes_logit >= _CLEAR_EYES_LOGIT and not fit and proposal[SCORE] >= _STRONG_LOGIT:
                         puzzling.append(start)
 
         # Weak proposals wait, because most are a strong one's face seen at the wrong size.
@@ -144,37 +145,40 @@ class Search(NamedTuple):
             fit.head, self.sight, confidence=confidence, error_mm=error_mm, face_id=face_id, glimpse=fit.glimpse
         )
 
-    def _near(self, start: np.ndarray) -> tuple[bool, Fit | None]:
-        has_eyes, fit = self._from_eyes(start)
-        return has_eyes, fit if fit is None or fit.is_sure else _best([fit, self._from_eyes(fit.head)[1]])
+    def _near(self, start: np.ndarray) -> tuple[float, Fit | None]:
+        eyes_logit, fit = self._from_eyes(at_eyes := start.copy())
+        if fit is None or not fit.is_sure:
+            return eyes_logit, fit and _best([fit, self._again(fit)])
+        # From a start of the wrong size, the trees saw the face blurred or cut off.
+        came_far = not 1 / _FAR_RATIO < math.hypot(*at_eyes[3].tolist()) / fit.distance_mm < _FAR_RATIO
+        return eyes_logit, (self._again(fit) or fit) if came_far else fit
 
     def _retried(self, start: np.ndarray) -> Fit | None:
         """Eyes on which the trees find no face are often a profile's ear, so the search starts again from beside it."""
-        for step in _RETRY_STEPS:
-            take_step(head := start.copy(), view_of(start, 1.0), step)
+        for move_mm in _RETRY_MOVES_MM:
+            take_step(head := start.copy(), view_of(start, 1.0), np.array((0.0, 0, 0, *move_mm)))
             fit = self._from_eyes(head)[1]
-            if (fit := fit and self._from_eyes(fit.head)[1]) and fit.verdict.confidence >= _RETRY_CONFIDENCE:
+            if (fit := fit and self._again(fit)) and fit.verdict.confidence >= _RETRY_CONFIDENCE:
                 return fit
         return None
 
-    def _from_eyes(self, start: np.ndarray) -> tuple[bool, Fit | None]:
-        """Whether there are eyes, and the fit."""
+    def _again(self, fit: Fit) -> Fit | None:
+        return self._from_eyes(fit.head.copy())[1]
+
+    def _from_eyes(self, head: np.ndarray) -> tuple[float, Fit | None]:
+        """Moves the head to the eyes, and returns the eye finder's logit and the fit from there."""
         if self.model.localiser is None:
-            return True, self._descended(start, 0.0)
-        head = start.copy()
+            return 0.0, self._descended(head, 0.0)
         eyes_logit = find_eyes(self.model.localiser.eye_finder, self.frame, self.sight.lens, head)
         has_eyes = eyes_logit >= self.model.judge.gates[MIN_EYES]
-        return has_eyes, self._descended(head, eyes_logit) if has_eyes else None
+        return eyes_logit, self._descended(head, eyes_logit) if has_eyes else None
 
     def _descended(self, start: np.ndarray, eyes_logit: float | None, is_near: bool = False) -> Fit | None:
         head = start.copy()
         outputs, glimpse = self.model.fitter.fit(self.frame, self.sight.lens, head, is_near)
         if not self.can_see(head):
             return None
-        view = view_of(head, 1.0)
-        verdict = judge_fit(
-            self.model.judge, outputs, view, self.sight.lens[FY] / math.hypot(*view.pivot_mm), eyes_logit
-        )
+        verdict = judge_fit(self.model.judge, outputs, head, self.sight.lens[FY], eyes_logit)
         return verdict and Fit(head, verdict, glimpse)
 
 

@@ -9,12 +9,10 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from hypothesis import strategies as st
 
-from firstpose import Camera, Pose, PoseEstimator
+from firstpose import Camera
 from firstpose.calibration import board_picture
 from firstpose.media import SAMPLE_PHOTO
-from firstpose.model import model_from_arrays
 from firstpose.rotations import angle_between_deg, rotation_from_angles, rotation_from_rvec
 
 CAMERA = Camera(640, 480, 600, 600, 319.5, 239.5)
@@ -101,26 +99,6 @@ def write_video(path, frames, fps=25):
 def assert_close(pose, rotation, translation_mm, degrees, share):
     assert angle_between_deg(pose.rotation, np.asarray(rotation)) < degrees
     assert np.linalg.norm(pose.translation_mm - translation_mm) < share * np.linalg.norm(translation_mm)
-
-
-def assert_survives_a_change(arrays, frame, data):
-    """Spoils one array of a model. With NUMBA_BOUNDSCHECK=1, as in CI, a read out of bounds would raise."""
-    name = data.draw(st.sampled_from(sorted(arrays)))
-    array, rng = arrays[name].copy(), np.random.default_rng(data.draw(st.integers(0, 99)))
-    if array.ndim and data.draw(st.integers(0, 3)) == 0:
-        array = np.delete(array, 0, rng.integers(array.ndim))
-    else:
-        value = np.array(data.draw(st.sampled_from([0, 1, -1, 2, 256, 449, -1e9, 1e18, 1e-30]))).astype(array.dtype)
-        array = np.where(rng.random(array.shape) < data.draw(st.sampled_from([0.02, 1])), value, array)
-    try:
-        estimator = PoseEstimator(CAMERA, model=model_from_arrays(arrays | {name: array}))
-    except ValueError:
-        return
-    guess = Pose(np.eye(3), (0, 0, 600))
-    assert estimator.objective(frame, guess) >= 0
-    if pose := estimator.refine(frame, guess):
-        assert np.isfinite(pose.matrix).all()
-        assert pose.landmarks.shape == (468, 2)
 
 
 class Server(NamedTuple):

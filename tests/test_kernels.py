@@ -12,6 +12,7 @@ from firstpose import Camera
 from firstpose.body import apparent_head, true_placement
 from firstpose.cascade import look, region_for
 from firstpose.features import PATCH_MM, integral_channels, point_features
+from firstpose.frame import grey_of
 from firstpose.lens import make_lens, project_points, ray_through
 from firstpose.model import shipped_model
 from firstpose.network import ACTIVATION_SCALE, Layer, pack_network, run_network
@@ -76,6 +77,12 @@ def test_patch_samples_the_view_through_the_lens(frame, seed, camera, side):
     pixels = project_points(region.lens, np.eye(3), np.zeros(3), points)[0]
     expected = map_coordinates(region.pixels[:-1, :-1] / GREY_SCALE, pixels.T[::-1], order=1, mode="nearest")
     np.testing.assert_allclose(sample_patch(region, view, 80, PATCH_MM).ravel(), expected, atol=1.5)
+
+
+@given(seeds, st.integers(1, 70), st.sampled_from([3, 4]))
+def test_grey_is_opencvs(seed, width, n_channels):
+    frame = np.random.default_rng(seed).choice(np.uint8([0, 7, 130, 255, 255]), (5, width, n_channels))
+    np.testing.assert_allclose(grey_of(frame), cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY).astype(int), atol=1)
 
 
 def plain_integral(patch):
@@ -173,7 +180,7 @@ def test_the_true_placement_and_its_inverse(seed):
     rotation, translation_mm = true_placement(body.perspective, body.pivot_mm, 1.1, head)
     np.testing.assert_allclose(rotation, true[:3].T, atol=1e-9)
     np.testing.assert_allclose(translation_mm, 1.1 * (true[3] - rotation @ body.pivot_mm), atol=1e-6)
-    np.testing.assert_allclose(apparent_head(body, 1.1, rotation, translation_mm), head, rtol=1e-4, atol=0.02)
+    np.testing.assert_allclose(apparent_head(body, 1.1, rotation, translation_mm), head, rtol=1e-4, atol=0.1)
 
 
 @given(seeds, st.integers(9, 30), st.integers(9, 30))

@@ -1,13 +1,17 @@
 import io
+from functools import cache
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import CAMERA, assert_close, assert_survives_a_change
+from support import CAMERA, assert_close
 
-from firstpose import PoseEstimator
-from firstpose.model import SHIPPED_FILE, load_model, model_from_arrays
+from firstpose import Pose, PoseEstimator
+from firstpose.classic import Classic
+from firstpose.model import SHIPPED_FILE, body_to_arrays, load_model, model_from_arrays, read_model
+from firstpose.training.classic import characteristic_directions, classic_to_arrays
+from firstpose.training.m5 import learn_m5, stacked
 
 # Every array of format 1, besides the networks' layers.
 FORMAT_1 = [
@@ -85,7 +89,38 @@ def test_a_format_1_file_still_gives_its_pose_and_its_rigid_mesh(arrays, estimat
     np.testing.assert_array_equal(pose.mesh_mm, arrays["mesh_mm"])
 
 
+@cache
+def small_model(method):
+    arrays = read_model(str(SHIPPED_FILE))[1]
+    if method == "classic":
+        rng, shipped = np.random.default_rng(0), model_from_arrays(arrays)
+        features, points_mm = rng.normal(0, 20, (200, 450)).astype(np.float32), shipped.fitter.trees.points_mm[:6]
+        trees = stacked([learn_m5(features, np.abs(features[:, 449] + features[:, 0]))] * 18)
+        classic = Classic(points_mm, characteristic_directions(points_mm), np.array([10.0]), trees)
+        own = classic_to_arrays(classic) | shipped.judge._asdict() | {"gates": np.full(4, -99.0)}
+        arrays = body_to_arrays(shipped.body._replace(is_face=False)) | own
+    assert model_from_arrays(arrays)
+    return arrays
+
+
+@pytest.mark.parametrize("method", ["cascade", "classic"])
 @given(st.data())
-def test_a_hostile_model_is_refused_or_harmless(arrays, frame, data):
-    assert model_from_arrays(arrays).shape
-    assert_survives_a_change(arrays, frame, data)
+def test_a_hostile_model_is_refused_or_harmless(frame, method, data):
+    """Spoils one array of a model. With NUMBA_BOUNDSCHECK=1, as in CI, a read out of bounds would raise."""
+    arrays = small_model(method)
+    name = data.draw(st.sampled_from(sorted(arrays)))
+    array, rng = arrays[name].copy(), np.random.default_rng(data.draw(st.integers(0, 99)))
+    if array.ndim and data.draw(st.integers(0, 3)) == 0:
+        array = np.delete(array, 0, rng.integers(array.ndim))
+    else:
+        value = np.array(data.draw(st.sampled_from([0, 1, -1, 2, 256, 449, -1e9, 1e18, 1e-30]))).astype(array.dtype)
+        array = np.where(rng.random(array.shape) < data.draw(st.sampled_from([0.02, 1])), value, array)
+    try:
+        estimator = PoseEstimator(CAMERA, model=model_from_arrays(arrays | {name: array}))
+    except (ValueError, KeyError):
+        return
+    guess = Pose(np.eye(3), (0, 0, 600))
+    assert estimator.objective(frame, guess) >= 0
+    if pose := estimator.refine(frame, guess):
+        assert np.isfinite(pose.matrix).all()
+        assert pose.landmarks.shape == (468, 2)

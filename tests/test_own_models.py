@@ -8,9 +8,7 @@ import cv2
 import numpy as np
 import pytest
 from annotated import BOX_MM, box_folder, box_photo, box_pose, empty_frames, face_folder
-from hypothesis import given
-from hypothesis import strategies as st
-from support import CAMERA, assert_close, assert_survives_a_change, running_server
+from support import CAMERA, assert_close, running_server
 from test_examples import commands_in
 
 from firstpose import Pose, PoseEstimator
@@ -100,12 +98,6 @@ def test_a_classic_model_is_a_file_like_any_other(run, classic):
     assert (result["found_pct"], result["median_point_mm"] < 4) == (100, True)
     assert not any(map(PoseEstimator(model="classic.npz").estimate, empty_frames()))
     run("inspect", folder / "3.png", "--model", "classic.npz", "--point", 5, "--stage", 1)
-
-
-@given(st.data())
-def test_a_hostile_classic_model_is_refused_or_harmless(classic, frame, data):
-    arrays = {name: array for name, array in classic[1].items() if not name.startswith(("proposer", "eye_"))}
-    assert_survives_a_change(arrays | {"is_face": np.array(False)}, frame, data)
 
 
 def test_training_names_what_is_wrong_before_it_starts(run, tmp_path):

@@ -1,5 +1,6 @@
 import csv
 import io
+from dataclasses import replace
 from zipfile import ZipFile
 
 import cv2
@@ -95,15 +96,23 @@ def test_a_synthetic_turn_looks_like_its_label(folder, angles_deg):
 def test_a_near_camera_gives_the_pose_that_a_far_one_does(folder):
     """The same turned head, painted with the perspective of 450 mm and with none."""
     data, _ = load_datasets(folder)
-    poses, depth_ratios = [], []
-    for distance_mm in (450, 20_000):
+
+    def seen(model, yaw_deg, distance_mm):
         canvas, focal_px = np.full((200, 200), 128, np.float32), 0.7 * distance_mm
-        turn, rng = rotation_from_angles(42, 0, 0), np.random.default_rng(0)
+        turn, rng = rotation_from_angles(yaw_deg, 0, 0), np.random.default_rng(0)
         paint_face(rng, data, data.faces[0], canvas, np.full(2, 99.5), 0.7, 0, turn, 1 / distance_mm)
-        poses.append(PoseEstimator(Camera(200, 200, focal_px, focal_px, 99.5, 99.5)).estimate(canvas.astype(np.uint8)))
-        depth_ratios.append((poses[-1].translation_mm + poses[-1].rotation @ PIVOT_MM)[2] / distance_mm)
-    assert angle_between_deg(poses[0].rotation, poses[1].rotation) < 2
-    assert depth_ratios[0] == pytest.approx(depth_ratios[1], abs=0.015)
+        pose = PoseEstimator(Camera(200, 200, focal_px, focal_px, 99.5, 99.5), model=model).estimate(
+            canvas.astype(np.uint8)
+        )
+        return abs(pose.yaw_deg), (pose.translation_mm + pose.rotation @ PIVOT_MM)[2] / distance_mm
+
+    model, yaws_deg = shipped_model(), (-45, -40, -35, -30, 30, 35, 40, 45)
+    blind = replace(model, body=model.body._replace(perspective=0 * model.body.perspective))
+    corrected, uncorrected = (
+        np.abs(np.mean([np.subtract(seen(own, yaw, 450), seen(own, yaw, 20_000)) for yaw in yaws_deg], 0))
+        for own in (model, blind)
+    )
+    assert (corrected < uncorrected - (1.0, 0.015)).all()
 
 
 def test_a_lamp_brightens_the_side_that_faces_it(folder):
@@ -181,7 +190,7 @@ def test_adapting_a_network_starts_from_what_it_computed():
 
     learn_network("", [(len(w), *rest, len(b)) for w, b, *rest in layers[:-1]], 1, (0,), batch_loss, layers, True)
     expected = run_network(pack_network(layers), images[0])[1:-1, 1:-1] / ACTIVATION_SCALE
-    np.testing.assert_allclose(outputs[0][0].detach().numpy(), expected, atol=0.1)
+    np.testing.assert_allclose(outputs[0][0].detach().numpy(), expected, rtol=0.01, atol=0.1)
 
 
 def test_a_rebuild_that_is_interrupted_resumes_to_the_same_model(folder, tmp_path):

@@ -95,7 +95,7 @@ def _run_trials(
         step = step_between(head, truth) * (MIRROR_SIGNS if fitter.is_symmetric and view.yaw_rad < 0 else 1)
         if kind in (_COLD_EMPTY, _RESUMED_EMPTY) or np.linalg.norm(step[3:]) > 30:
             step[:] = np.inf
-        seen = evidence(outputs, view, CAMERA.fy / math.hypot(*view.pivot_mm), eyes_logit)
+        seen = evidence(outputs, head, CAMERA.fy, eyes_logit)
         return kind, proposal_logit, eyes_logit, outputs, seen, step
 
     def cold_trials(rng: np.random.Generator, kind: int, frame: np.ndarray, truth: np.ndarray) -> list[tuple]:
