@@ -41,12 +41,12 @@ def capacity(address, clip, photo):
     greys = [cv2.cvtColor(image, cv2.COLOR_BGR2GRAY).tobytes() for image in clip]
     for name, query, payloads, counts in (
         ("320x240 JPEG", "", jpegs_of(near, (320, 240)), (40,)),
-        ("640x480 grey", "?raw_size=[640,480]", greys, (30, 40)),
-        ("640x480 JPEG", "", jpegs_of(clip, frames.SIZE), (20, 25, 30, 40)),
+        ("640x480 grey", "?raw_size=[640,480]", greys, (40,)),
+        ("640x480 JPEG", "", jpegs_of(clip, frames.SIZE), (20, 25, 30)),
     ):
         for count in counts:
             for posted in (None, photo):
-                work = many_streams(url + query, payloads * 2, count)
+                work = many_streams(url + query, payloads, count)
                 seconds, n_photos = uvloop.run(beside_photos(address, work, posted))
                 report(f"{count} streams of {name}, {n_photos} photos", seconds)
 

@@ -4,6 +4,7 @@ python benchmarks/service.py
 """
 
 import asyncio
+import gc
 import json
 import math
 import os
@@ -64,6 +65,7 @@ def server():
         try:
             address = next(filter(None, (re.search(r"http://(\S+)/", line) for line in process.stderr)))[1]
             frames.use_core(0)
+            gc.freeze()
             yield address, partial(memory_mb_of, process), process
         finally:
             process.terminate()
@@ -119,10 +121,12 @@ async def ages_under_overload(url, payloads, period_s, duration_s=10):
 
 
 async def many_streams(url, payloads, n_streams):
-    start_s = time.perf_counter() + 0.5
+    """Each plays the clip forth and back from a place of its own, so that its hard frames do not all come at once."""
+    start_s, looped = time.perf_counter() + 0.5, (payloads + payloads[::-1]) * 2
 
     async def one(index):
-        return (await round_trips(url, payloads, start_s + index / n_streams / 30, 1 / 30))[10:]
+        own = looped[2 * len(payloads) * index // n_streams :][: len(payloads)]
+        return (await round_trips(url, own, start_s + index / n_streams / 30, 1 / 30))[10:]
 
     return np.concatenate(await asyncio.gather(*map(one, range(n_streams))))
 

@@ -22,6 +22,7 @@ from .pose import Pose, Sight, head_from_pose
 from .proposer import EYE_DISTANCE_MM, propose
 from .search import Search
 from .shape import deformed_mesh
+from .smoothing import filtered
 from .stream import Stream
 from .view import facing_head, take_step, view_of
 
@@ -143,7 +144,8 @@ def _warm_up(model: Model) -> None:
         ray_through(lens, 0.0, 0.0)
         head = facing_head(lens, 8.0, 8.0, 0.1, 0.0)
         body = model.body
-        apparent_head(body, 1.0, *true_placement(body.perspective, body.pivot_mm, 1.0, head))
+        placed = true_placement(body.perspective, body.pivot_mm, 1.0, head)
+        apparent_head(body, 1.0, *filtered(*placed, *placed, np.zeros((2, 3)), 1.0))
         if model.localiser:
             propose(model.localiser.proposer, grey_of(frame.repeat(3, 2)), 0.0, 16, 16)
             find_eyes(model.localiser.eye_finder, frame, lens, head.copy())

@@ -1,6 +1,7 @@
 """Serving the application with uvicorn."""
 
 import asyncio
+import gc
 import mimetypes
 import socket
 from collections.abc import Callable
@@ -99,4 +100,6 @@ def run_app(
 def _worker_app(create: Callable[[], FastAPI]) -> FastAPI:
     cv2.setNumThreads(1)  # a pool gains nothing on frames this small, and spins
     mimetypes.add_type("text/javascript", ".js")  # Windows' registry often says text/plain, which browsers refuse
-    return create()
+    app = create()
+    gc.freeze()  # a full collection of the libraries' objects would stall every stream
+    return app

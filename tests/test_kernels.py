@@ -17,8 +17,9 @@ from firstpose.lens import make_lens, project_points, ray_through
 from firstpose.model import shipped_model
 from firstpose.network import ACTIVATION_SCALE, Layer, pack_network, run_network
 from firstpose.patch import GREY_SCALE, cut_region, sample_patch
-from firstpose.rotations import rotation_from_angles
+from firstpose.rotations import rotation_from_angles, rotation_from_rvec, rvec_from_rotation
 from firstpose.shape import deformed_mesh
+from firstpose.smoothing import filtered
 from firstpose.trees import evaluate_trees
 from firstpose.view import MIRROR_SIGNS, facing_head, take_step, view_of
 
@@ -83,6 +84,23 @@ def test_patch_samples_the_view_through_the_lens(frame, seed, camera, side):
 def test_grey_is_opencvs(seed, width, n_channels):
     frame = np.random.default_rng(seed).choice(np.uint8([0, 7, 130, 255, 255]), (5, width, n_channels))
     np.testing.assert_allclose(grey_of(frame), cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY).astype(int), atol=1)
+
+
+@given(seeds)
+def test_the_filter_closes_a_share_of_the_gap(seed):
+    rng = np.random.default_rng(seed)
+    old, new, velocities = random_head(rng), random_head(rng), rng.normal(size=(2, 3))
+    gaps = np.array([rvec_from_rotation(new[:3].T @ old[:3]), new[3] - old[3]])
+
+    def share(cutoff_hz):
+        return 1 / (1 + 1 / (2 * np.pi * cutoff_hz * 0.03))
+
+    expected = velocities + share(1.5) * (gaps / 0.03 - velocities)
+    turn, move_mm = gaps * share((0.25, 0.5) + np.linalg.norm(expected, axis=1) * (5.2, 0.04))[:, None]
+    rotation, translation_mm = filtered(old[:3].T.copy(), old[3], new[:3].T.copy(), new[3], velocities, 0.03)
+    np.testing.assert_allclose(velocities, expected)
+    np.testing.assert_allclose(rotation, rotation_from_rvec(turn) @ old[:3].T, atol=1e-9)
+    np.testing.assert_allclose(translation_mm, old[3] + move_mm)
 
 
 def plain_integral(patch):
