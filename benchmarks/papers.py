@@ -28,7 +28,7 @@ from firstpose.training.scenes import SCENE_LENS, Placed, paint_face, room_crop
 from firstpose.training.workers import collect
 from firstpose.view import PIVOT_MM, take_step, view_of
 
-SIZES = (240, 80), (1500, 400)  # training and test images
+SIZES = (240, 80), (960, 320)  # training and test images
 N_TRIALS, MOST_DISPLACEMENT_MM, CONTOUR_RADIUS_MM = 800, 50.0, 20.0
 TICKS_MM = np.linspace(-30, 30, 21)
 SHIFTS_MM = np.dstack(np.meshgrid(TICKS_MM, TICKS_MM)).reshape(-1, 2)

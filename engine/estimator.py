@@ -95,14 +95,25 @@ class PoseEstimator:
         """A tracker for one video. Unlike the estimator it has state, so give each thread its own."""
         return Stream(self._search, smooth, max_faces)
 
+    @property
+    def mean_mesh_mm(self) -> np.ndarray:
+        """The rigid mean face at this person's size, or the model's object."""
+        return self.loaded_model.body.mesh_mm * self._head_scale
+
+    @property
+    def _head_scale(self) -> float:
+        body = self.loaded_model.body
+        return self.eye_distance_mm / EYE_DISTANCE_MM if body.is_face else body.scale
+
     def camera_for(self, width: int, height: int) -> Camera:
         """The camera that is used for frames of this size."""
         return _optics(self.camera, self.fov_deg, self.mirrored, width, height)[0]
 
     def sight_for(self, width: int, height: int) -> Sight:
         model, optics = self.loaded_model, _optics(self.camera, self.fov_deg, self.mirrored, width, height)
-        head_scale = self.eye_distance_mm / EYE_DISTANCE_MM if model.body.is_face else model.body.scale
-        return Sight(*optics, head_scale, model.body, model.shape, model.judge.covariance, model.fitter.is_symmetric)
+        return Sight(
+            *optics, self._head_scale, model.body, model.shape, model.judge.covariance, model.fitter.is_symmetric
+        )
 
     def _search(self, frame: np.ndarray) -> Search:
         frame = checked_frame(frame)

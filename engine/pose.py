@@ -1,7 +1,7 @@
 """A head's pose, and everything that follows from it."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -62,6 +62,14 @@ class Pose:
         left, _, right = np.linalg.svd(rotation)  # removes the rounding of a printed matrix
         object.__setattr__(self, "rotation", left @ right)
         object.__setattr__(self, "translation_mm", translation_mm)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds this face's mesh, and not the megabyte of trees that read it."""
+        state = {own.name: getattr(self, own.name) for own in fields(self)}
+        if self.sight:
+            body = self.sight.body._replace(mesh_mm=self._unscaled_mesh_mm)
+            state |= {"sight": self.sight._replace(body=body, shape=None), "glimpse": None}
+        return state
 
     @classmethod
     def from_rvec_tvec(cls, rvec: ArrayLike, tvec: ArrayLike) -> "Pose":
@@ -192,6 +200,6 @@ def head_from_pose(pose: Pose, sight: Sight) -> np.ndarray:
     return apparent_head(sight.body, sight.head_scale, pose.rotation, pose.translation_mm)
 
 
-def pose_from_head(head: np.ndarray, sight: Sight, **fields: Any) -> Pose:
+def pose_from_head(head: np.ndarray, sight: Sight, **more: Any) -> Pose:
     rotation, translation_mm = true_placement(sight.body.perspective, sight.body.pivot_mm, sight.head_scale, head)
-    return Pose(rotation, translation_mm, sight=sight, **fields)
+    return Pose(rotation, translation_mm, sight=sight, **more)

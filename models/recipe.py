@@ -39,6 +39,6 @@ N_POINTS = 56
 _SHIPPED_STAGES = _stages((150_000, 1), (240_000, 1), (360_000, 1), (360_000, 2))
 SHIPPED = Recipe(240_000, 24_000, 30_000, 25_000, 10_000, _SHIPPED_STAGES, 120_000, 8_000)
 PRESETS = {
-    "quick": Recipe(3_000, 350, 350, 500, 400, _stages(*[(2_500, 1)] * 4), n_classic_images=300),
+    "quick": Recipe(3_000, 350, 350, 500, 400, _stages(*[(2_500, 1)] * 4), n_classic_images=240),
     "standard": Recipe(30_000, 3_000, 4_000, 4_000, 2_000, _stages(*[(30_000, 1)] * 4), n_classic_images=2_000),
 }

@@ -1,5 +1,6 @@
 """The papers' own method, piece by piece."""
 
+import gc
 import re
 import shutil
 import subprocess
@@ -95,6 +96,14 @@ def test_m5_prunes_a_plane_to_one_leaf_and_keeps_a_kink():
     assert (plane.children.size, plane.used.tolist()) == (1, [[2, 5]])
     kinked = m5.learn_m5(features, np.abs(features[:, 4]) + rng.normal(0, 0.02, 2000))
     assert np.abs(predictions(kinked, features) - np.abs(features[:, 4])).mean() < 0.04
+
+
+def test_learning_a_tree_leaves_no_cycle_that_would_hold_its_samples():
+    features = np.random.default_rng(0).uniform(-1, 1, (200, 5)).astype(np.float32)
+    for _ in range(2):  # the first may compile
+        gc.collect()
+        m5.learn_m5(features, np.abs(features[:, 0]))
+    assert gc.collect() == 0
 
 
 @pytest.mark.skipif(not (WEKA.exists() and shutil.which("java")), reason="needs Debian's weka")

@@ -12,6 +12,8 @@ from hypothesis import strategies as st
 from support import CAMERA, SAMPLE_EYES_PX, assert_close, room, scene, turned_view
 
 from firstpose import Camera, Pose, PoseEstimator
+from firstpose.objective import Verdict
+from firstpose.search import Fit, _Findings
 from firstpose.rotations import angle_between_deg, rotation_from_angles
 
 
@@ -32,11 +34,13 @@ def test_an_image_cropped_to_the_face(sample, side):
 
 
 def test_the_landmarks_smile_with_the_sample(sample):
-    pose, mean_mm = PoseEstimator().estimate(sample), PoseEstimator().loaded_model.body.mesh_mm
+    pose, mean_mm = PoseEstimator().estimate(sample), PoseEstimator().mean_mesh_mm
     corners_px = np.array([[202.0, 140], [245, 142]])  # of the mouth, model-labelled
     assert np.linalg.norm(pose.landmarks[[61, 291]] - corners_px, axis=1).max() < 3
     assert pose.mesh_mm[291, 0] - pose.mesh_mm[61, 0] > mean_mm[291, 0] - mean_mm[61, 0] + 4
     np.testing.assert_allclose(pose.project(pose.mesh_mm), pose.landmarks)
+    assert len(pickled := pickle.dumps(pose)) < 50_000
+    np.testing.assert_array_equal(pickle.loads(pickled).landmarks, pose.landmarks)
 
 
 def test_depth_is_metric(estimator, frame):
@@ -103,6 +107,19 @@ def test_faces_come_nearest_first(estimator):
     poses = estimator.estimate_all(image)
     assert [pose.eyes_px[:, 0].mean() for pose in poses] == pytest.approx([330, 540, 110], abs=4)
     np.testing.assert_array_equal(estimator.estimate(image).matrix, poses[0].matrix)
+
+
+def test_a_doubtful_fit_neither_hides_nor_outlives_a_sure_one():
+    def fit(x_mm, z_mm, confidence):
+        return Fit(np.array([*np.eye(3), (x_mm, 0, z_mm)]), Verdict(3.0, confidence), None)
+
+    found, too_near, sure, other = _Findings([], 1), fit(0, 500, 0.3), fit(5, 900, 0.99), fit(400, 1200, 0.9)
+    found.add(too_near)
+    assert found.leaves_open(sure.head)
+    for later in (other, sure, too_near):
+        found.add(later)
+    assert [kept.verdict.confidence for kept in found.fits] == [0.99, 0.9]
+    assert not found.leaves_open(fit(-400, 1200, 1).head)
 
 
 def test_the_smallest_face_is_an_option(estimator):

@@ -27,20 +27,22 @@ def learn_m5(features: np.ndarray, targets: np.ndarray) -> LocalTrees:
     """One tree, from float32 features of the shape (samples, features)."""
     columns, targets = np.ascontiguousarray(features.T), np.asarray(targets, float)
     orders = np.argsort(columns, axis=1).astype(np.int32)
-    least_count, least_spread = max(4.0, MIN_PARTITION * len(targets)), _MIN_SPREAD * targets.std()
-
-    def grow(start: int, end: int) -> _Node:
-        node = _Node(orders[0, start:end].copy())
-        if end - start >= least_count and targets[node.members].std() > least_spread:
-            node.feature, middle, node.threshold = _split(columns, targets - targets.mean(), orders, start, end)
-            if node.feature >= 0:
-                node.children = grow(start, middle), grow(middle, end)
-                node.tested = frozenset({node.feature}).union(*(child.tested for child in node.children))
-        return node
-
-    root = grow(0, len(targets))
+    root = _grow(columns, targets - targets.mean(), orders, 0, len(targets))
     _prune(root, columns, targets)
     return _flattened(root, len(columns))
+
+
+def _grow(columns: np.ndarray, targets: np.ndarray, orders: np.ndarray, start: int, end: int) -> _Node:
+    node = _Node(orders[0, start:end].copy())
+    if (
+        end - start >= max(4, MIN_PARTITION * len(targets))
+        and targets[node.members].std() > _MIN_SPREAD * targets.std()
+    ):
+        node.feature, middle, node.threshold = _split(columns, targets, orders, start, end)
+        if node.feature >= 0:
+            node.children = _grow(columns, targets, orders, start, middle), _grow(columns, targets, orders, middle, end)
+            node.tested = frozenset({node.feature}).union(*(child.tested for child in node.children))
+    return node
 
 
 @kernel

@@ -83,7 +83,8 @@ class Training:
             chosen = np.random.default_rng(seed).permutation(len(self.data.faces))[: recipe.n_classic_images]
             classic = learn_classic([self.data.faces[index] for index in chosen], self.data.mesh)
             arrays |= classic_to_arrays(classic)
-            return arrays | learn_judge(self.tuning, localiser, classic, recipe.n_tuning_frames, (seed, 6))._asdict()
+            n_frames = recipe.n_tuning_frames // 3  # a classic fit takes a hundred times as long
+            return arrays | learn_judge(self.tuning, localiser, classic, n_frames, (seed, 6))._asdict()
 
         fitter = self.cascade(localiser)
         arrays |= fitter.trees._asdict()

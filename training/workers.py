@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from rich.progress import track
 
-_CHUNK = 250
+_CHUNK, _LEAST_CHUNKS = 250, 12
 _job: Callable[[int], list[np.ndarray]]  # forked workers inherit it, and the gigabytes that it refers to
 
 Maker = Callable[[np.random.Generator, int], list[tuple[Any, ...]]]
@@ -23,12 +23,14 @@ def collect(
     its first two axes swapped, which spares a reader that wants it so a copy of gigabytes.
     """
 
+    size = min(_CHUNK, 1 + count // _LEAST_CHUNKS)
+
     def make_chunk(start: int) -> list[np.ndarray]:
         rng = np.random.default_rng([*seed, start])
-        records = [record for index in range(start, min(start + _CHUNK, count)) for record in make(rng, index)]
+        records = [record for index in range(start, min(start + size, count)) for record in make(rng, index)]
         return [np.array(field) for field in zip(*records, strict=True)]
 
-    starts, filled = range(0, count, _CHUNK), 0
+    starts, filled = range(0, count, size), 0
     fields: list[np.ndarray] = []
     for chunk in track(_mapped(make_chunk, starts), label, len(starts)):
         if chunk:
