@@ -14,6 +14,7 @@ from .regression import CONSTANT, LeafRegression
 
 # How freely a leaf's weights may differ from their start, through what it shares with its tree, its view, and no one.
 _PRIOR_VARIANCES = (3e-7, 4e-8, 3e-8)
+_MOST_LOYALTY = 4.0  # where the old leaves predict well, a small set may move them this much less
 _ITERATIONS = (6, 12)  # before and after outliers are weighted down
 
 
@@ -64,6 +65,7 @@ def learn_forest(
         said, wanted = (x - np.average(x, 0, sample_weights) for x in (regression.predict(old), targets))
         trust = (sample_weights * said * wanted).sum(0) / ((sample_weights * said * said).sum(0) + 1e-9)
         known += old * trust.clip(0, 1)
+        regression.penalty *= 1 + _MOST_LOYALTY * float(trust[:3].clip(0, 1).mean()) ** 8
         targets -= regression.predict(known)
     means = np.average(targets, 0, sample_weights).astype(np.float32)
     targets -= means

@@ -28,7 +28,7 @@ _PROPOSALS_PER_EMPTY_FRAME = 3.0
 _POSES_PER_EMPTY_FRAME = 0.002
 _GOOD_FITS_LOST_TO_EYES = 0.002
 _MOST_GOOD_FITS_LOST = 0.05  # to trust, even if a bystander in a user's "empty" rooms outshines them
-_LEAST_TRUST, _LEAST_TRUST_ALONE = 0.6, 0.9
+_LEAST_TRUST, _WARY_TRUST, _LEAST_TRUST_ALONE = 0.6, 0.9, 0.9
 
 
 class _Trials(NamedTuple):
@@ -42,8 +42,9 @@ class _Trials(NamedTuple):
 
 
 def learn_judge(
-    tuning: Dataset, localiser: Localiser | None, fitter: Fitter, n_frames: int, seed: tuple[int, ...]
+    tuning: Dataset, localiser: Localiser | None, fitter: Fitter, n_frames: int, is_wary: bool, seed: tuple[int, ...]
 ) -> Judge:
+    """A wary judge asks for more trust than its rooms call for, since they are few or made up."""
     trials = _run_trials(tuning, localiser, fitter, n_frames, seed)
     kinds, errors_deg = trials.kinds, np.degrees(np.linalg.norm(trials.steps[:, :3], axis=1) / LEVER_MM)
 
@@ -65,7 +66,8 @@ def learn_judge(
     if len(good) < 0.05 * n_frames:
         raise ValueError("the model fits almost none of the held-out images: check their labels, or annotate more")
     most_trust, most_alone = (np.quantile(good @ weights, _MOST_GOOD_FITS_LOST) for weights in (supported, alone))
-    min_trust = max(min(gate(false_logits, _POSES_PER_EMPTY_FRAME, -np.inf), most_trust), _logit(_LEAST_TRUST))
+    wanted = gate(false_logits, _POSES_PER_EMPTY_FRAME, _logit(_WARY_TRUST) if is_wary else -np.inf)
+    min_trust = max(min(wanted, most_trust), _logit(_LEAST_TRUST))
     left_logits = trials.evidence[kinds == _RESUMED_EMPTY] @ alone
     min_alone = max(min(gate(left_logits, 0, -np.inf), most_alone), _logit(_LEAST_TRUST_ALONE))
     is_given = _first_on_each_face(trials, is_cold & (trials.evidence @ supported >= min_trust))

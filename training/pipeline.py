@@ -72,6 +72,7 @@ class Training:
     method: Method = "cascade"
     base: Arrays = field(default_factory=dict)
     base_finds_faces: bool = False
+    is_wary: bool = True
     checkpoints: Checkpoints = field(default_factory=Checkpoints)
 
     def run(self) -> Arrays:
@@ -84,7 +85,7 @@ class Training:
             classic = learn_classic([self.data.faces[index] for index in chosen], self.data.mesh)
             arrays |= classic_to_arrays(classic)
             n_frames = recipe.n_tuning_frames // 3  # a classic fit takes a hundred times as long
-            return arrays | learn_judge(self.tuning, localiser, classic, n_frames, (seed, 6))._asdict()
+            return arrays | learn_judge(self.tuning, localiser, classic, n_frames, self.is_wary, (seed, 6))._asdict()
 
         fitter = self.cascade(localiser)
         arrays |= fitter.trees._asdict()
@@ -96,7 +97,10 @@ class Training:
             )
         if recipe.n_perspective_pairs:
             arrays["perspective"] = learn_perspective(self.data, fitter, recipe.n_perspective_pairs, (seed, 8))
-        return arrays | learn_judge(self.tuning, localiser, fitter, recipe.n_tuning_frames, (seed, 6))._asdict()
+        return (
+            arrays
+            | learn_judge(self.tuning, localiser, fitter, recipe.n_tuning_frames, self.is_wary, (seed, 6))._asdict()
+        )
 
     def cascade(self, localiser: Localiser | None) -> Cascade:
         """Without a localiser, it learns to start from a tracker's guess."""
@@ -155,7 +159,7 @@ def rebuild(data_folder: Path, work_folder: Path, output: Path, seed: int, effor
     data, tuning = load_datasets(data_folder)
     checkpoints = Checkpoints(work_folder, repr((seed, effort)).encode() + (data_folder / "faces.csv").read_bytes())
     body = Body(data.mesh.mean_mm, data.mesh.triangles, np.array(PIVOT_MM), np.zeros((6, N_TERMS)), 1.0, True)
-    arrays = Training(data, tuning, body, SHIPPED.scaled(effort), seed, checkpoints=checkpoints).run()
+    arrays = Training(data, tuning, body, SHIPPED.scaled(effort), seed, is_wary=False, checkpoints=checkpoints).run()
     model_from_arrays(arrays)
     save_arrays(output, arrays, overwrite)
 
