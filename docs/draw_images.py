@@ -41,7 +41,14 @@ def signs():
         tile, place_mm = np.full((250, 280, 3), 28, np.uint8), np.add((0.0, -25, 500), shift_mm)
         for _ in range(2):  # twice, for a brighter mesh
             draw_pose(
-                tile, replace(found, rotation=rotation_from_angles(*angles_deg), translation_mm=place_mm, sight=sight)
+                tile,
+                replace(
+                    found,
+                    glimpse=None,
+                    rotation=rotation_from_angles(*angles_deg),
+                    translation_mm=place_mm,
+                    sight=sight,
+                ),
             )
         tiles.append(captioned(tile, text))
     save_grid("signs.png", tiles, 3)

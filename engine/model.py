@@ -131,7 +131,7 @@ def model_from_arrays(arrays: Mapping[str, np.ndarray]) -> Model:
     if arrays["format_version"].tolist() != FORMAT_VERSION:
         raise ValueError(f"its format is {arrays['format_version']}, and this release reads up to {FORMAT_VERSION}")
     for name, array in arrays.items():
-        if not (np.abs(array) < 1e30).all():
+        if array.dtype.kind not in "bi" and not (np.abs(array) < 1e30).all():
             raise ValueError(f"{name} holds a value that is not finite")
     reader = _Reader(arrays)
     body, judge, shape = reader.body(), Judge(*reader.checked(_JUDGE)), None

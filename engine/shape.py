@@ -17,7 +17,7 @@ class ShapeModel(NamedTuple):
 
 @kernel
 def deformed_mesh(shape: ShapeModel, mean_mm: np.ndarray, glimpse: Glimpse) -> np.ndarray:
-    amounts, mesh_mm = np.zeros(len(shape.modes_mm)), mean_mm.copy()
+    amounts, moves_mm = np.zeros(len(shape.modes_mm), np.float32), np.zeros(mean_mm.size, np.float32)
     for side, features, share in (
         (1.0, glimpse.plain, glimpse.plain_share),
         (-1.0, glimpse.mirrored, 1 - glimpse.plain_share),
@@ -27,9 +27,12 @@ def deformed_mesh(shape: ShapeModel, mean_mm: np.ndarray, glimpse: Glimpse) -> n
             for index in range(N_OUTPUTS):
                 mode = group * N_OUTPUTS + index
                 amounts[mode] += share * seen[index] * (shape.mirror_signs[mode] if side < 0 else 1.0)
-    coordinates, modes = mesh_mm.reshape(-1), shape.modes_mm.reshape(len(amounts), -1)
+    modes, mesh_mm = shape.modes_mm.reshape(len(amounts), -1), mean_mm.copy()
     for mode in range(len(amounts)):
         amount, offsets = amounts[mode], modes[mode]
-        for index in range(len(coordinates)):
-            coordinates[index] += amount * offsets[index]
+        for index in range(len(moves_mm)):
+            moves_mm[index] += amount * offsets[index]
+    for vertex in range(len(mesh_mm)):
+        for axis in range(3):
+            mesh_mm[vertex, axis] += moves_mm[3 * vertex + axis]
     return mesh_mm

@@ -8,6 +8,7 @@ from typing_extensions import TypedDict
 
 from firstpose import Camera, Pose, Stream
 from firstpose.camera import CameraSource
+from firstpose.rotations import angles_from_rotation, quaternion_from_rotation
 from firstpose.stream import State
 
 from .drawing import AXES_MM
@@ -75,11 +76,11 @@ class FrameResult(PhotoResult):
 
 
 def placement_of(pose: Pose) -> Placement:
-    yaw_deg, pitch_deg, roll_deg = pose.angles_deg
+    yaw_deg, pitch_deg, roll_deg = angles_from_rotation(pose.rotation)
     return {
         "rotation": pose.rotation.tolist(),
         "translation_mm": pose.translation_mm.tolist(),
-        "quaternion_xyzw": pose.quaternion_xyzw.tolist(),
+        "quaternion_xyzw": quaternion_from_rotation(pose.rotation),
         "yaw_deg": yaw_deg,
         "pitch_deg": pitch_deg,
         "roll_deg": roll_deg,

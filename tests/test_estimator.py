@@ -13,8 +13,8 @@ from support import CAMERA, SAMPLE_EYES_PX, assert_close, room, scene, turned_vi
 
 from firstpose import Camera, Pose, PoseEstimator
 from firstpose.objective import Verdict
-from firstpose.search import Fit, _Findings
 from firstpose.rotations import angle_between_deg, rotation_from_angles
+from firstpose.search import Fit, _Findings
 
 
 def test_the_sample_photo_has_one_face_with_its_eyes_in_place(sample):

@@ -185,7 +185,7 @@ def test_the_deformed_mesh_blends_both_sides(frame, seed):
     blend = seen.plain_share * amounts(seen.plain, 1)
     blend = blend + (1 - seen.plain_share) * shape.mirror_signs * amounts(seen.mirrored, -1)
     expected = model.body.mesh_mm + np.tensordot(blend, shape.modes_mm, 1)
-    np.testing.assert_allclose(deformed_mesh(shape, model.body.mesh_mm, seen), expected, atol=1e-6)
+    np.testing.assert_allclose(deformed_mesh(shape, model.body.mesh_mm, seen), expected, atol=1e-3)
 
 
 @given(seeds)
