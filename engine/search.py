@@ -7,66 +7,22 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from .cascade import Glimpse
 from .eye_finder import find_eyes
+from .findings import Findings, Fit, overlaps, surest
 from .frame import grey_of
 from .lens import FX, FY, project
 from .model import Model
-from .objective import MIN_EYES, MIN_PROPOSAL, Verdict, judge_fit
+from .objective import MIN_EYES, MIN_PROPOSAL, judge_fit
 from .pose import Pose, Sight, pose_from_head
 from .proposer import EYE_DISTANCE_MM, SCORE, Pyramid, X, largest_new_px_per_mm, level_sizes, propose
 from .view import facing_head, take_step, view_of
 
-_SAME_FACE_MM = 70.0
 _NEAREST_MM = 20.0
 _STRONG_LOGIT, _CLEAR_EYES_LOGIT = 1.0, 2.0
-_LIKELY_CONFIDENCE, _RETRY_CONFIDENCE, _SURE_CONFIDENCE = 0.75, 0.7, 0.85
+_RETRY_CONFIDENCE = 0.7
 _RETRY_MOVES_MM = (-22, 0, 0), (22, 0, 0), (0, 0, 8), (0, 0, -8), (-48, 0, 0), (48, 0, 0), (0, -25, 0), (0, 25, 0)
 _FAR_RATIO = 1.17
 _TIGHT_CROP_MM = 160.0
-_SIZE_DOUBT = 1.15  # a face may be this much larger than its proposal
-
-
-class Fit(NamedTuple):
-    head: np.ndarray
-    verdict: Verdict
-    glimpse: Glimpse | None
-
-    @property
-    def distance_mm(self) -> float:
-        return math.hypot(*self.head[3].tolist())
-
-    @property
-    def is_likely(self) -> bool:
-        return self.verdict.confidence >= _LIKELY_CONFIDENCE
-
-    @property
-    def is_sure(self) -> bool:
-        return self.verdict.confidence >= _SURE_CONFIDENCE
-
-
-class _Findings:
-    """The faces found so far, nearest first. A doubtful one may be a sure one seen wrongly, so it rules nothing out."""
-
-    def __init__(self, known: Sequence[Fit], most: int | None) -> None:
-        self._known, self._most = list(known), most
-        self._settled = list(known)
-        self.fits: list[Fit] = []
-        self.farthest_mm = math.inf  # once there are enough faces, only a nearer one matters
-
-    def leaves_open(self, start: np.ndarray) -> bool:
-        return math.hypot(*start[3].tolist()) < self.farthest_mm * _SIZE_DOUBT and not overlaps(start, self._settled)
-
-    def add(self, fit: Fit | None) -> None:
-        if fit is None:
-            return
-        if overlaps(fit.head, self._known + [f for f in self.fits if f.verdict.confidence >= fit.verdict.confidence]):
-            return
-        self.fits = sorted([fit, *(f for f in self.fits if not overlaps(fit.head, [f]))], key=lambda f: f.distance_mm)
-        likely = [fit for fit in self.fits if fit.is_likely]
-        self._settled = self._known + likely
-        if self._most and len(likely) >= self._most:
-            self.farthest_mm = likely[self._most - 1].distance_mm
 
 
 class Search(NamedTuple):
@@ -86,7 +42,7 @@ class Search(NamedTuple):
             grey, lens = cv2.flip(grey, 1), self.sight.camera.lens()
         height, width = grey.shape
         in_grey = self._replace(frame=grey[..., None], sight=self.sight._replace(lens=lens))
-        found, puzzling = _Findings(known, most), list[np.ndarray]()
+        found, puzzling = Findings(known, most), list[np.ndarray]()
 
         def check(proposals: list[list[float]]) -> None:
             for proposal in sorted(proposals, key=lambda proposal: -proposal[SCORE]):
@@ -126,7 +82,7 @@ class Search(NamedTuple):
         if fit and fit.is_sure:
             return fit
         at_guess = [other for other in self.faces() if overlaps(guess, [other])]
-        return _best([other for other in at_guess if 0.5 < other.distance_mm / math.hypot(*guess[3], 1) < 2]) or fit
+        return surest([other for other in at_guess if 0.5 < other.distance_mm / math.hypot(*guess[3], 1) < 2]) or fit
 
     def resumed(self, last: np.ndarray) -> Fit | None:
         """The face that is still close to `last`, if the trees are sure of it without the eye finder."""
@@ -148,7 +104,7 @@ class Search(NamedTuple):
     def _near(self, start: np.ndarray) -> tuple[float, Fit | None]:
         eyes_logit, fit = self._from_eyes(at_eyes := start.copy())
         if fit is None or not fit.is_sure:
-            return eyes_logit, fit and _best([fit, self._again(fit)])
+            return eyes_logit, fit and surest([fit, self._again(fit)])
         # From a start of the wrong size, the trees saw the face blurred or cut off.
         came_far = not 1 / _FAR_RATIO < math.hypot(*at_eyes[3].tolist()) / fit.distance_mm < _FAR_RATIO
         return eyes_logit, (self._again(fit) or fit) if came_far else fit
@@ -180,19 +136,3 @@ class Search(NamedTuple):
             return None
         verdict = judge_fit(self.model.judge, outputs, head, self.sight.lens[FY], eyes_logit)
         return verdict and Fit(head, verdict, glimpse)
-
-
-def _best(fits: Sequence[Fit | None]) -> Fit | None:
-    return max(filter(None, fits), key=lambda fit: fit.verdict.confidence, default=None)
-
-
-def overlaps(head: np.ndarray, fits: Sequence[Fit]) -> bool:
-    """Whether, seen from the camera, this head's middle lies on one of those faces, or theirs on it."""
-    return any(sideways_gap_mm(head, fit.head) < _SAME_FACE_MM for fit in fits)
-
-
-def sideways_gap_mm(head: np.ndarray, other: np.ndarray) -> float:
-    """The distance between the rays to two heads, at the nearer one."""
-    (x, y, z), (u, v, w) = head[3].tolist(), other[3].tolist()
-    first, second = math.hypot(x, y, z) or 1.0, math.hypot(u, v, w) or 1.0
-    return math.hypot(x / first - u / second, y / first - v / second, z / first - w / second) * min(first, second)

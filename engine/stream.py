@@ -9,8 +9,9 @@ from typing import Literal
 
 import numpy as np
 
+from .findings import Fit, overlaps, sideways_gap_mm
 from .pose import Pose
-from .search import Fit, Search, overlaps, sideways_gap_mm
+from .search import Search
 from .smoothing import PoseFilter
 
 State = Literal["acquired", "tracking", "lost"]

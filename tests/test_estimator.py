@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from support import CAMERA, SAMPLE_EYES_PX, assert_close, room, scene, turned_view
 
 from firstpose import Camera, Pose, PoseEstimator
+from firstpose.findings import Findings, Fit
 from firstpose.objective import Verdict
 from firstpose.rotations import angle_between_deg, rotation_from_angles
-from firstpose.search import Fit, _Findings
 
 
 def test_the_sample_photo_has_one_face_with_its_eyes_in_place(sample):
@@ -39,7 +39,8 @@ def test_the_landmarks_smile_with_the_sample(sample):
     assert np.linalg.norm(pose.landmarks[[61, 291]] - corners_px, axis=1).max() < 3
     assert pose.mesh_mm[291, 0] - pose.mesh_mm[61, 0] > mean_mm[291, 0] - mean_mm[61, 0] + 4
     np.testing.assert_allclose(pose.project(pose.mesh_mm), pose.landmarks)
-    assert len(pickled := pickle.dumps(pose)) < 50_000
+    pickled = pickle.dumps(pose)
+    assert len(pickled) < 50_000
     np.testing.assert_array_equal(pickle.loads(pickled).landmarks, pose.landmarks)
 
 
@@ -113,7 +114,7 @@ def test_a_doubtful_fit_neither_hides_nor_outlives_a_sure_one():
     def fit(x_mm, z_mm, confidence):
         return Fit(np.array([*np.eye(3), (x_mm, 0, z_mm)]), Verdict(3.0, confidence), None)
 
-    found, too_near, sure, other = _Findings([], 1), fit(0, 500, 0.3), fit(5, 900, 0.99), fit(400, 1200, 0.9)
+    found, too_near, sure, other = Findings([], 1), fit(0, 500, 0.3), fit(5, 900, 0.99), fit(400, 1200, 0.9)
     found.add(too_near)
     assert found.leaves_open(sure.head)
     for later in (other, sure, too_near):

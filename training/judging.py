@@ -9,10 +9,10 @@ from scipy.special import expit
 from scipy.stats import chi2
 
 from firstpose.eye_finder import HOPELESS_LOGIT, find_eyes
+from firstpose.findings import sideways_gap_mm
 from firstpose.model import Fitter, Localiser
 from firstpose.objective import Judge, error_terms_mm2, evidence, expected_error_mm
 from firstpose.proposer import SCORE, X
-from firstpose.search import sideways_gap_mm
 from firstpose.view import LEVER_MM, MIRROR_SIGNS, facing_head, view_of
 
 from .dataset import Dataset
