@@ -65,10 +65,9 @@ class Pose:
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds this face's mesh, and not the megabyte of trees that read it."""
-        state = {own.name: getattr(self, own.name) for own in fields(self)}
+        state = {own.name: getattr(self, own.name) for own in fields(self) if own.name != "glimpse"}
         if self.sight:
-            body = self.sight.body._replace(mesh_mm=self._unscaled_mesh_mm)
-            state |= {"sight": self.sight._replace(body=body, shape=None), "glimpse": None}
+            state |= {"sight": self.sight._replace(shape=None), "_unscaled_mesh_mm": self._unscaled_mesh_mm}
         return state
 
     @classmethod
@@ -145,20 +144,21 @@ class Pose:
         """The 468 vertices of this face, with its expression, in the head frame."""
         return self._unscaled_mesh_mm * self._seen.head_scale
 
-    @property
+    @cached_property
     def landmarks(self) -> np.ndarray:
         """The pixels of `mesh_mm`, hidden vertices included."""
-        return self._projected_mesh[0]
+        return self.project(self.mesh_mm)
 
     @property
     def eyes_px(self) -> np.ndarray:
-        """The centres of the person's right eye, then the left. An object has none."""
-        return _EYE_CENTRES.dot(self.landmarks.take(_EYE_CORNERS, 0)) if self._seen.body.is_face else np.empty((0, 2))
+        """The centres of the mean face's right eye, then its left. An object has none."""
+        has_eyes = self._seen.body.is_face
+        return _EYE_CENTRES.dot(self._projected_mean[0].take(_EYE_CORNERS, 0)) if has_eyes else np.empty((0, 2))
 
     @property
     def box_px(self) -> np.ndarray:
-        """The left, top, right and bottom of the landmarks. It may reach outside the frame."""
-        return self._projected_mesh[1]
+        """The left, top, right and bottom of the mean face, so talking leaves it still. It may leave the frame."""
+        return self._projected_mean[1]
 
     def project(self, points_mm: ArrayLike) -> np.ndarray:
         """The pixels, in the frame as it was given, of points in the head frame."""
@@ -171,9 +171,9 @@ class Pose:
         return deformed_mesh(shape, mean_mm, self.glimpse) if shape and self.glimpse else mean_mm
 
     @cached_property
-    def _projected_mesh(self) -> tuple[np.ndarray, np.ndarray]:
+    def _projected_mean(self) -> tuple[np.ndarray, np.ndarray]:
         seen = self._seen
-        return project_points(seen.lens, self.rotation * seen.head_scale, self.translation_mm, self._unscaled_mesh_mm)
+        return project_points(seen.lens, self.rotation * seen.head_scale, self.translation_mm, seen.body.mesh_mm)
 
     @property
     def covariance(self) -> np.ndarray:

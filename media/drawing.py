@@ -21,7 +21,8 @@ def draw_pose(frame: np.ndarray, pose: Pose) -> None:
     normals = np.cross(corners_mm[:, 1] - corners_mm[:, 0], corners_mm[:, 2] - corners_mm[:, 0])
     visible = pose.sight.body.triangles[(normals * corners_mm[:, 0]).sum(1) < 0]
 
-    left, top, right, bottom = np.clip(pose.box_px + np.array([-2, -2, 3, 3]), 0, frame.shape[1::-1] * 2).astype(int)
+    bounds_px = np.append(pose.landmarks.min(0) - 2, pose.landmarks.max(0) + 3)
+    left, top, right, bottom = np.clip(bounds_px, 0, frame.shape[1::-1] * 2).astype(int)
     weight = max(1, round((bottom - top) / 400))
     window = frame[top:bottom, left:right]
     if window.size:
