@@ -17,7 +17,7 @@ from .annotations import Annotation
 from .dataset import Dataset, Face, Mesh
 from .degrading import clutter
 from .evaluation import Evaluation, evaluate
-from .folders import AnnotatedFolder, file_key
+from .folders import AnnotatedFolder, image_of
 from .labels import Label
 from .pipeline import Method, Training
 
@@ -64,16 +64,12 @@ def split_annotations(rows: list[Annotation]) -> tuple[list[Annotation], list[An
         raise ValueError(f"training takes {LEAST_IMAGES} to {MOST_IMAGES} annotated images, and there are {len(rows)}")
     is_held_out = [row.split == "val" for row in rows]
     if not any(is_held_out):
-        places = {key: index for index, key in enumerate(dict.fromkeys(map(_image_of, rows)))}
-        is_held_out = [places[_image_of(row)] * _N_RUNS // len(places) % _HELD_OUT_EVERY == 2 for row in rows]
+        places = {key: index for index, key in enumerate(dict.fromkeys(map(image_of, rows)))}
+        is_held_out = [places[image_of(row)] * _N_RUNS // len(places) % _HELD_OUT_EVERY == 2 for row in rows]
     if not 2 <= sum(is_held_out) <= len(rows) - LEAST_IMAGES // 2:
         raise ValueError(f"{sum(is_held_out)} of {len(rows)} rows are held out; give about a fifth the split val")
     training, held_out = ([r for r, held in zip(rows, is_held_out, strict=True) if held == side] for side in (0, 1))
     return training, held_out
-
-
-def _image_of(row: Annotation) -> tuple[str, str]:
-    return row.archive, file_key(row.file)
 
 
 def dataset_of(
@@ -82,7 +78,7 @@ def dataset_of(
     """Rooms are the folder's backgrounds, and its images with the faces painted out. Part 1 is the held-out one."""
     by_image: dict[tuple[str, str], list[Annotation]] = {}
     for row in rows:
-        by_image.setdefault(_image_of(row), []).append(row)
+        by_image.setdefault(image_of(row), []).append(row)
     faces, rooms = [], [clutter(rng, (_ROOM_PX * 3 // 4, _ROOM_PX)) for _ in range(_N_CLUTTERED)]
     paints, room_every = list(rooms), 1 + len(by_image) // _MOST_ROOMS
     for index, same in enumerate(track(by_image.values(), "Reading images")):

@@ -18,7 +18,7 @@ from firstpose.body import Body
 from firstpose.pose import pose_from_head
 
 from .annotations import Annotation, write_annotations
-from .folders import AnnotatedFolder, file_key
+from .folders import AnnotatedFolder, image_of
 from .labels import Label, label_of_pose
 
 _PAGE = Path(__file__).with_name("page")
@@ -51,7 +51,7 @@ class _Rows:
     def __init__(self, folder: AnnotatedFolder) -> None:
         self._folder, self._lock = folder, threading.Lock()
         rows = self._keyed()
-        fresh = {("", file_key(name), 0): Annotation(name) for name in folder.image_names()}
+        fresh = {(*image_of(row), 0): row for row in map(Annotation, folder.image_names())}
         self.items = list((rows | {key: row for key, row in fresh.items() if key not in rows}).items())
         if not self.items:
             raise ValueError(f"{folder.path} holds no images")
@@ -61,7 +61,7 @@ class _Rows:
         seen: Counter[tuple[str, str]] = Counter()
         rows = {}
         for row in self._folder.annotations():
-            image = row.archive, file_key(row.file)
+            image = image_of(row)
             rows[*image, seen[image]] = row
             seen[image] += 1
         return rows

@@ -93,6 +93,11 @@ def file_key(name: str) -> str:
     return unicodedata.normalize("NFC", name)
 
 
+def image_of(row: Annotation) -> tuple[str, str]:
+    """The same for all the rows of one image."""
+    return row.archive, file_key(row.file)
+
+
 def annotation_of(image: Path, estimator: PoseEstimator) -> tuple[AnnotatedFolder, Annotation]:
     """The image's row in the nearest annotated folder above it."""
     for folder in (AnnotatedFolder(parent, estimator) for parent in image.parents):

@@ -29,11 +29,14 @@ def import_labels(folder: AnnotatedFolder, overwrite: bool, on_fault: Callable[[
     rows = {file_key(row.file): index for index, row in reversed(list(enumerate(annotations))) if not row.archive}
     n_found = n_imported = 0
     for name in folder.image_names():
-        path, kind, read = next((found for found in _candidates(folder.path / name) if found[0].exists()), (None,) * 3)
-        n_found += path is not None
+        beside = next((found for found in _candidates(folder.path / name) if found[0].exists()), None)
+        if beside is None:
+            continue
+        path, kind, read = beside
+        n_found += 1
         index = rows.get(file_key(name), len(annotations))
         old = annotations[index] if index < len(annotations) else Annotation(name)
-        if path is None or kind is None or read is None or ((old.label or old.split == "skip") and not overwrite):
+        if (old.label or old.split == "skip") and not overwrite:
             continue
         try:
             new = Annotation(name, read(path), old.split, more=old.more | {"labelled_by": kind})

@@ -4,7 +4,7 @@ import hashlib
 import io
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Literal
 
@@ -113,14 +113,15 @@ class Training:
                 raise ValueError("the model to adapt has other stages than firstpose trains; use --scratch")
             points_mm, starts = old.points_mm, [forest_of(old, index) for index in range(len(plans))]
         stages: list[Trees] = []
-        samplers: list[Sampler] = []
+
+        @cache  # not needed at all when every stage has a checkpoint
+        def sampler() -> Sampler:
+            decoys = find_decoys(self.data, localiser, recipe.n_decoy_pictures, (seed, 3))
+            return Sampler(self.data, self._portraits, decoys, localiser, points_mm)
 
         def learn(index: int, stage: Stage) -> Arrays:
-            if not samplers:
-                decoys = find_decoys(self.data, localiser, recipe.n_decoy_pictures, (seed, 3))
-                samplers.append(Sampler(self.data, self._portraits, decoys, localiser, points_mm))
             label, rng = f"Stage {index + 1}", np.random.default_rng((seed, 5, index))
-            draw = partial(samplers[0].samples, label, joined(stages) if stages else None, stage, (seed, 4, index))
+            draw = partial(sampler().samples, label, joined(stages) if stages else None, stage, (seed, 4, index))
             return learn_stage(label, rng, draw, points_mm, stage, starts[index])._asdict()
 
         for index, stage in enumerate(plans):
