@@ -52,7 +52,8 @@ def face_mesh_ms():
 
 
 def stage_ms(run, images):
-    from firstpose import cascade, search
+    from firstpose._cascade import descent as cascade
+    from firstpose._search import search
 
     spent_s = Counter()
 

@@ -16,8 +16,8 @@ import numpy as np
 from service import FIRSTPOSE, seconds_of
 
 from firstpose import PoseEstimator
-from firstpose.training.annotations import write_annotations
-from firstpose.training.folders import AnnotatedFolder
+from firstpose.training.data.annotations import write_annotations
+from firstpose.training.data.folders import AnnotatedFolder
 
 MARGIN_PX = 40
 # Whether the images are inverted, and the options. The shipped model needs no training.

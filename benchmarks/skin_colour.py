@@ -15,17 +15,17 @@ import numpy as np
 from scipy.stats import rankdata
 
 from firstpose import PoseEstimator
-from firstpose.cascade import region_for
-from firstpose.features import PATCH_MM
+from firstpose._cascade.descent import region_for
+from firstpose._cascade.features import PATCH_MM
+from firstpose._geometry.view import LEVER_MM, MIRROR_SIGNS, PIVOT_MM, mirrored_view, view_of
+from firstpose._sampling.patch import sample_patch
 from firstpose.media import Photo
-from firstpose.patch import sample_patch
 from firstpose.pose import head_from_pose
-from firstpose.training.dataset import Dataset, Face, load_datasets
-from firstpose.training.folders import AnnotatedFolder
-from firstpose.training.samples import step_between
-from firstpose.training.tuning import CAMERA, face_frame
+from firstpose.training.cascade.samples import step_between
+from firstpose.training.data.dataset import Dataset, Face, load_datasets
+from firstpose.training.data.folders import AnnotatedFolder
+from firstpose.training.synthesis.tuning import CAMERA, face_frame
 from firstpose.training.workers import collect
-from firstpose.view import LEVER_MM, MIRROR_SIGNS, PIVOT_MM, view_of
 
 CHEEKS = [50, 101, 118, 205, 36, 280, 330, 347, 425, 266, 5, 195, 197, 151, 9]
 TONES = {"light (over 41)": 41, "medium (10 to 41)": 10, "brown (-30 to 10)": -30, "dark (under -30)": -np.inf}
@@ -84,10 +84,18 @@ def main():
         image = np.dstack([frame.image for frame in painted])
         if not (pose := estimator.estimate(image)):
             return []
-        head = head_from_pose(pose, pose.sight)
-        side = 1.0 if view_of(head, 1.0).yaw_rad >= 0 else -1.0
-        patch = sample_patch(region_for(skin_map(image, pose), CAMERA.lens(), head), view_of(head, side), 64, PATCH_MM)
-        pooled, view = patch.reshape(8, 8, 8, 8).mean((1, 3)).ravel() / 255, view_of(head, side)
+        head = head_from_pose(pose, pose.imaging)
+        side = 1.0 if view_of(head).yaw_rad >= 0 else -1.0
+        patch = sample_patch(
+            region_for(skin_map(image, pose), CAMERA.lens(), head),
+            view_of(head) if side > 0 else mirrored_view(view_of(head)),
+            64,
+            PATCH_MM,
+        )
+        pooled, view = (
+            patch.reshape(8, 8, 8, 8).mean((1, 3)).ravel() / 255,
+            view_of(head) if side > 0 else mirrored_view(view_of(head)),
+        )
         missed_deg = np.degrees(
             (step_between(head, painted[0].head) * (MIRROR_SIGNS if side < 0 else 1))[:3] / LEVER_MM
         )

@@ -12,7 +12,12 @@ import frames
 import numpy as np
 
 from firstpose import Camera, PoseEstimator
-from firstpose.rotations import angle_between_deg, rotation_from_angles, rotation_from_rvec, rvec_from_rotation
+from firstpose._geometry.rotations import (
+    angle_between_deg,
+    rotation_from_angles,
+    rotation_from_rvec,
+    rvec_from_rotation,
+)
 
 FlowTracker = runpy.run_path(str(Path(__file__).parent.parent / "examples/flow_tracker.py"))["FlowTracker"]
 

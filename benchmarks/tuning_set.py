@@ -12,10 +12,10 @@ import numpy as np
 from scipy.stats import chi2
 
 from firstpose import Pose, PoseEstimator
-from firstpose.rotations import angle_between_deg, rotation_from_rvec, rvec_from_rotation
-from firstpose.training.dataset import load_datasets
-from firstpose.training.lighting import painted
-from firstpose.training.tuning import CAMERA, face_frame
+from firstpose._geometry.rotations import angle_between_deg, rotation_from_rvec, rvec_from_rotation
+from firstpose.training.data.dataset import load_datasets
+from firstpose.training.synthesis.lighting import painted
+from firstpose.training.synthesis.tuning import CAMERA, face_frame
 from firstpose.training.workers import collect
 
 IMAGES = Path(__file__).parent.parent / "docs/images"

@@ -1,12 +1,13 @@
 """Zhang calibration from photos of a board, and camera files."""
 
+from firstpose.calibration.files.reading import load_camera
+from firstpose.calibration.files.writing import save_camera
+from firstpose.calibration.solving.calibrating import calibrate, calibrate_video
+from firstpose.calibration.solving.detection import BoardView
+from firstpose.calibration.solving.picture import coverage_picture
+from firstpose.calibration.solving.solver import Calibration, CalibrationError, solve
+
 from .boards import Board, board_pdf, board_picture
-from .calibrating import calibrate, calibrate_video
-from .camera_reading import load_camera
-from .camera_writing import save_camera
-from .detection import BoardView
-from .picture import coverage_picture
-from .solver import Calibration, CalibrationError, solve
 
 __all__ = [
     "Board",

@@ -9,6 +9,8 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from firstpose.errors import InputError
+
 Paper = Literal["a4", "letter"]
 _PAPERS_MM = {"a4": (297.0, 210.0), "letter": (279.4, 215.9)}
 _MARGIN_MM = 10.0
@@ -31,13 +33,13 @@ class Board:
 
     def __post_init__(self) -> None:
         if not (3 <= self.columns <= 50 and 3 <= self.rows <= 50):
-            raise ValueError(f"a board has from 3 to 50 columns and rows, not {self.columns}x{self.rows}")
+            raise InputError(f"a board has from 3 to 50 columns and rows, not {self.columns}x{self.rows}")
         if not 1 <= self.square_mm <= 1000:
-            raise ValueError(f"a square's side is from 1 to 1000 millimetres, not {self.square_mm}")
+            raise InputError(f"a square's side is from 1 to 1000 millimetres, not {self.square_mm}")
         if self.marker_mm is not None and not (self.charuco and 0.2 * self.square_mm < self.marker_mm < self.square_mm):
-            raise ValueError("a marker belongs to a ChArUco board, and is from 0.2 to 1 times as wide as a square")
+            raise InputError("a marker belongs to a ChArUco board, and is from 0.2 to 1 times as wide as a square")
         if self.charuco and len(self._dictionary().bytesList) < self.columns * self.rows // 2:
-            raise ValueError(f"{self.dictionary} has too few markers for a {self.columns}x{self.rows} board")
+            raise InputError(f"{self.dictionary} has too few markers for a {self.columns}x{self.rows} board")
 
     def __str__(self) -> str:
         if self.charuco:
@@ -61,14 +63,14 @@ class Board:
     def _dictionary(self) -> cv2.aruco.Dictionary:
         name = "DICT_" + self.dictionary.upper().removeprefix("DICT_")
         if not hasattr(cv2.aruco, name):
-            raise ValueError(f"{self.dictionary} is not an ArUco dictionary; an example is DICT_6X6_250")
+            raise InputError(f"{self.dictionary} is not an ArUco dictionary; an example is DICT_6X6_250")
         return cv2.aruco.getPredefinedDictionary(getattr(cv2.aruco, name))
 
 
 def parse_size(text: str) -> tuple[int, int]:
     """Two whole numbers as people write them: 9x6, 9 X 6, 9*6 or 9,6."""
     if not (match := re.fullmatch(r"\s*(\d{1,9})\s*[xX\u00d7*,]\s*(\d{1,9})\s*", text)):
-        raise ValueError(f"{text!r} is not a size; write it like 9x6 or 640x480")
+        raise InputError(f"{text!r} is not a size; write it like 9x6 or 640x480")
     return int(match[1]), int(match[2])
 
 
@@ -90,7 +92,7 @@ def board_pdf(board: Board, paper: Paper = "a4") -> bytes:
     page_mm = np.array(_PAPERS_MM[paper][:: 1 if is_wide else -1])
     if (sides_mm > page_mm - 2 * _MARGIN_MM).any():
         most_mm = int(min((page_mm - 2 * _MARGIN_MM) / board.n_squares))
-        raise ValueError(f"the board is {sides_mm[0]:g}x{sides_mm[1]:g} mm; squares of {most_mm} mm would fit {paper}")
+        raise InputError(f"the board is {sides_mm[0]:g}x{sides_mm[1]:g} mm; squares of {most_mm} mm would fit {paper}")
 
     square_px = round(board.square_mm * _PRINT_PX_PER_MM)
     px_per_mm = square_px / board.square_mm

@@ -14,10 +14,11 @@ from typer import Argument, Option
 from firstpose import calibration
 from firstpose.calibration import Board, Calibration
 from firstpose.calibration.boards import Paper, parse_size
-from firstpose.calibration.camera_writing import FileFormat, file_format_for
-from firstpose.media.decoding import is_image_name
+from firstpose.calibration.files.writing import FileFormat, file_format_for
+from firstpose.errors import InputError
+from firstpose.media.exports.results import camera_used
 from firstpose.media.files import check_writable, write_file
-from firstpose.media.results import camera_used
+from firstpose.media.reading.decoding import is_image_name
 from firstpose.media.sources import open_source
 
 from .shared import CameraName, CameraSize, Force, Mirrored, image_paths, options_of, stderr, stdout
@@ -54,7 +55,7 @@ def board(
     elif output.suffix.lower() == ".png":
         write_file(output, cv2.imencode(".png", calibration.board_picture(pattern, 160))[1].tobytes(), force)
     else:
-        raise ValueError(f"{output}: name it .pdf or .png")
+        raise InputError(f"{output}: name it .pdf or .png")
     stdout.print(f"Wrote {output}: a {pattern}.")
 
 

@@ -12,8 +12,8 @@ from typer import Argument, Option
 
 from firstpose import Camera, Pose, PoseEstimator
 from firstpose.media import SAMPLE_PHOTO, Photo, draw_pose, read_photo
+from firstpose.media.exports.results import photo_result
 from firstpose.media.files import write_file
-from firstpose.media.results import photo_result
 
 from .shared import Force, image_paths, report, stdout, with_estimator
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Annotated
 
 from firstpose import PoseEstimator
+from firstpose.errors import InputError
 from firstpose.server.settings import Settings
 
 from .shared import Opentrack, Port, env_option, stderr, with_estimator
@@ -35,7 +36,7 @@ def serve(
 
     schema.check_stream_name(source_name, "--source-name")
     if bool(tls_cert) != bool(tls_key):
-        raise ValueError("--tls-cert and --tls-key go together")
+        raise InputError("--tls-cert and --tls-key go together")
     token = (token or "").strip() or None
     generated = None if token or access.is_loopback(host) else secrets.token_urlsafe(24)
     origins = tuple(map(access.checked_origin, allow_origin or []))

@@ -13,10 +13,11 @@ from rich.console import Console
 from typer import Option
 
 from firstpose import PoseEstimator
+from firstpose._locating.proposer import EYE_DISTANCE_MM
 from firstpose.calibration import load_camera
 from firstpose.calibration.boards import parse_size
+from firstpose.errors import InputError
 from firstpose.media.sources import images_in
-from firstpose.proposer import EYE_DISTANCE_MM
 
 # Users' file names pass through these, so brackets must not be read as markup.
 stdout = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
@@ -59,7 +60,7 @@ def _estimator(
     model: Annotated[Path | None, _engine_option("model", "A model file in place of the shipped one.", "FILE")] = None,
 ) -> PoseEstimator:
     if camera is None and (camera_name or camera_size):
-        raise ValueError("--camera-name and --camera-size need --camera")
+        raise InputError("--camera-name and --camera-size need --camera")
     return PoseEstimator(
         load_camera(camera, camera_name, parse_size(camera_size) if camera_size else None) if camera else None,
         fov_deg=fov,

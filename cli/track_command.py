@@ -11,10 +11,11 @@ from rich.progress import MofNCompleteColumn, Progress
 from typer import Argument, Option
 
 from firstpose import PoseEstimator
+from firstpose.errors import InputError
 from firstpose.media import tracking
+from firstpose.media.exports.opentrack import OpentrackSender
+from firstpose.media.exports.recording import VIDEO_CODECS, TextFormat, Writer, text_writer, video_writer
 from firstpose.media.files import check_writable, replacing
-from firstpose.media.opentrack import OpentrackSender
-from firstpose.media.recording import VIDEO_CODECS, TextFormat, Writer, text_writer, video_writer
 from firstpose.media.sources import open_source
 
 from .shared import Force, Opentrack, stderr, with_estimator
@@ -43,9 +44,9 @@ def track(
     outputs = list(dict.fromkeys(output or []))
     for path in outputs:
         if path.suffix.lower() not in VIDEO_CODECS | _TEXT_SUFFIXES and not text_format:
-            raise ValueError(f"{path}: name it {', '.join([*_TEXT_SUFFIXES, *VIDEO_CODECS])}, or give --format")
+            raise InputError(f"{path}: name it {', '.join([*_TEXT_SUFFIXES, *VIDEO_CODECS])}, or give --format")
         if path.exists() and Path(source).exists() and path.samefile(source):
-            raise ValueError(f"{path} is the source itself")
+            raise InputError(f"{path} is the source itself")
         check_writable(path, force)
     opened, to_stdout = open_source(source, fps), not outputs and (not opentrack or text_format is not None)
     n_frames = n_with_face = 0

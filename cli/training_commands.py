@@ -14,9 +14,10 @@ from rich.table import Table
 from typer import Argument, Option
 
 from firstpose import PoseEstimator
+from firstpose._model.file import SHIPPED_FILE, read_model
+from firstpose.errors import InputError
 from firstpose.media import SAMPLE_PHOTO
 from firstpose.media.files import check_writable, write_file
-from firstpose.model import SHIPPED_FILE, read_model
 from firstpose.models.recipe import PRESETS
 
 from .shared import Force, Port, report, stderr, stdout, with_estimator
@@ -34,18 +35,18 @@ def _train_extra() -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        raise ValueError(f"this needs {error.name}: install firstpose with its extra, as '.[train]'") from error
+        raise InputError(f"this needs {error.name}: install firstpose with its extra, as '.[train]'") from error
 
 
 @with_estimator
 def annotate(estimator: PoseEstimator, folder: Folder, mesh: ObjectMesh = None, port: Port = 8001) -> None:
     """Annotate a folder's images in the browser, starting from the model's own poses."""
+    from firstpose.server.annotation.editor import create_editor
     from firstpose.server.app import guarded
     from firstpose.server.running import run_app
     from firstpose.server.settings import Settings
-    from firstpose.training.editor import create_editor
-    from firstpose.training.folders import AnnotatedFolder
-    from firstpose.training.meshes import read_object
+    from firstpose.training.data.folders import AnnotatedFolder
+    from firstpose.training.data.meshes import read_object
 
     with AnnotatedFolder(folder, estimator) as annotated:
         app = guarded(create_editor(annotated, read_object(mesh) if mesh else None), Settings(estimator))
@@ -59,7 +60,7 @@ def import_labels(
 ) -> None:
     """Add to faces.csv the 300-W .pts, 300W-LP or AFLW2000 .mat, and BIWI pose files beside a folder's images."""
     with _train_extra():
-        from firstpose.training import folders, importers
+        from firstpose.training.data import folders, importers
 
     faults = []
 
@@ -86,10 +87,11 @@ def train(
 ) -> None:
     """Learn a model from an annotated folder, and report its error on held-out images."""
     if adapt and (scratch or mesh):
-        raise ValueError("--adapt goes with neither --scratch nor --mesh: that model has its own mesh")
+        raise InputError("--adapt goes with neither --scratch nor --mesh: that model has its own mesh")
     check_writable(output, force)
     with _train_extra():
-        from firstpose.training import custom, folders, meshes, pipeline
+        from firstpose.training import custom, pipeline
+        from firstpose.training.data import folders, meshes
 
         base = {} if scratch or mesh else read_model(adapt or str(SHIPPED_FILE))[1]
         with folders.AnnotatedFolder(folder) as annotated:
@@ -112,7 +114,9 @@ def evaluate(
 ) -> None:
     """Measure a model on an annotated folder, and draw its error curve and worst cases."""
     with _train_extra():
-        from firstpose.training import custom, evaluation, figures, folders
+        from firstpose.training import custom
+        from firstpose.training.data import folders
+        from firstpose.training.reports import evaluation, figures
 
     pictures = output / "curve.png", output / "worst.png"
     for path in filter(Path.exists, pictures):
@@ -145,7 +149,8 @@ def inspect(
 ) -> None:
     """Draw the features that one point's tree uses, and the objective's landscape round a fit."""
     with _train_extra():
-        from firstpose.training import annotations, evaluation, figures, folders, inspection
+        from firstpose.training.data import annotations, folders
+        from firstpose.training.reports import evaluation, figures, inspection
 
     check_writable(output, force)
     path = (image or SAMPLE_PHOTO).absolute()
@@ -157,7 +162,7 @@ def inspect(
         frame, estimator = annotated.frame(row)
         pose = row.label and evaluation.fitted_pose(estimator, frame, row.label, np.random.default_rng(0))
     if not pose:
-        raise ValueError(f"the model finds nothing in {path}")
+        raise InputError(f"the model finds nothing in {path}")
     write_file(output, figures.png_of(inspection.inspection(estimator, frame, pose, point, (stage or 0) - 1)), force)
     stdout.print(f"Wrote {output}.")
 

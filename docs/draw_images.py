@@ -7,9 +7,9 @@ import cv2
 import numpy as np
 
 from firstpose import Camera, PoseEstimator
+from firstpose._geometry.rotations import rotation_from_angles
 from firstpose.calibration import Board, board_picture, calibrate, coverage_picture
 from firstpose.media import SAMPLE_PHOTO, draw_pose, read_photo
-from firstpose.rotations import rotation_from_angles
 
 IMAGES = Path(__file__).with_name("images")
 WEBCAM = Camera.from_fov(640, 480, 75)
@@ -29,7 +29,7 @@ def save_grid(name, tiles, n_columns):
 
 def signs():
     camera, found = Camera.from_fov(280, 250, 48), PoseEstimator().estimate(read_photo(SAMPLE_PHOTO).decode())
-    sight, tiles = found.sight._replace(camera=camera, lens=camera.lens()), []
+    imaging, tiles = found.imaging._replace(camera=camera, lens=camera.lens()), []
     for text, angles_deg, shift_mm in (
         ("yaw +35: nose to image left", (35, 0, 0), (0, 0, 0)),
         ("pitch +30: nose up", (0, 30, 0), (0, 0, 0)),
@@ -44,10 +44,10 @@ def signs():
                 tile,
                 replace(
                     found,
-                    glimpse=None,
+                    sampled=None,
                     rotation=rotation_from_angles(*angles_deg),
                     translation_mm=place_mm,
-                    sight=sight,
+                    imaging=imaging,
                 ),
             )
         tiles.append(captioned(tile, text))

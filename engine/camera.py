@@ -7,7 +7,8 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .lens import make_lens, project_points, ray_through
+from ._geometry.lens import make_lens, project_points, ray_through
+from .errors import InputError
 
 ASSUMED_FOV_DEG = 70.0  # diagonal; most webcams lie between 55 and 85
 CameraSource = Literal["calibrated", "fov", "exif", "assumed"]
@@ -37,18 +38,18 @@ class Camera:
         for name in ("width", "height"):
             size = getattr(self, name)
             if not 1 <= size <= _MAX_SIDE_PX or size != int(size):
-                raise ValueError(f"camera {name} must be a positive whole number of pixels, not {size}")
+                raise InputError(f"camera {name} must be a positive whole number of pixels, not {size}")
             object.__setattr__(self, name, int(size))
         diagonal_px = math.hypot(self.width, self.height)
         for name in ("fx", "fy"):
             if not diagonal_px / 30 <= getattr(self, name) <= diagonal_px * 300:
-                raise ValueError(
+                raise InputError(
                     f"camera {name}={getattr(self, name)} is no focal length in pixels for a "
                     f"{self.width}x{self.height} image; a typical one is {0.7 * diagonal_px:.0f}"
                 )
         for name, size in (("cx", self.width), ("cy", self.height)):
             if not -size <= getattr(self, name) <= 2 * size:
-                raise ValueError(
+                raise InputError(
                     f"camera {name}={getattr(self, name)} lies far outside the {self.width}x{self.height} image"
                 )
         for name in ("fx", "fy", "cx", "cy"):
@@ -57,9 +58,9 @@ class Camera:
         distortion = np.asarray(() if self.distortion is None else self.distortion, float).ravel()
         lengths = (0, 4) if self.fisheye else (0, 4, 5, 8, 12, 14)
         if len(distortion) not in lengths:
-            raise ValueError(f"camera distortion has {len(distortion)} coefficients; expected one of {lengths}")
+            raise InputError(f"camera distortion has {len(distortion)} coefficients; expected one of {lengths}")
         if not (np.abs(distortion) < 1e6).all():
-            raise ValueError(f"camera distortion {distortion.tolist()} is not finite, or absurdly large")
+            raise InputError(f"camera distortion {distortion.tolist()} is not finite, or absurdly large")
         object.__setattr__(self, "distortion", tuple(distortion.tolist()))
 
     @classmethod
@@ -88,7 +89,7 @@ class Camera:
             return self
         scale_x, scale_y = width / self.width, height / self.height
         if abs(scale_x - scale_y) > max(1, scale_x) / min(self.width, self.height):  # more than rounding explains
-            raise ValueError(
+            raise InputError(
                 f"the camera is for {self.width}x{self.height} images, and this one is {width}x{height}. Another "
                 "aspect ratio means another field of view: calibrate in this mode, or give a field of view"
             )
@@ -110,5 +111,5 @@ class Camera:
 
 def checked_fov_deg(fov_deg: float) -> float:
     if not 2 <= fov_deg <= 170:
-        raise ValueError(f"the field of view must be from 2 to 170 degrees, not {fov_deg}")
+        raise InputError(f"the field of view must be from 2 to 170 degrees, not {fov_deg}")
     return fov_deg

@@ -10,21 +10,22 @@ from typing import Any
 import numpy as np
 from numba.core import event
 
-from .body import apparent_head, true_placement
+from ._cascade.descent import step_size_mm
+from ._cascade.shape import deformed_mesh
+from ._geometry.body import apparent_head, true_placement
+from ._geometry.lens import project, ray_through
+from ._geometry.view import facing_head, take_step, view_of
+from ._locating.eye_finder import find_eyes
+from ._locating.proposer import EYE_DISTANCE_MM, propose
+from ._model.file import Model, load_model, shipped_model
+from ._search.judge import NO_FACE_MM, expected_error_mm, judge_fit
+from ._search.search import Search
+from ._tracking.smoothing import filtered
 from .camera import ASSUMED_FOV_DEG, Camera, checked_fov_deg
-from .cascade import step_size_mm
-from .eye_finder import find_eyes
+from .errors import InputError
 from .frame import checked_frame, grey_of
-from .lens import project, ray_through
-from .model import Model, load_model, shipped_model
-from .objective import NO_FACE_MM, expected_error_mm, judge_fit
-from .pose import Pose, Sight, head_from_pose
-from .proposer import EYE_DISTANCE_MM, propose
-from .search import Search
-from .shape import deformed_mesh
-from .smoothing import filtered
+from .pose import Imaging, Pose, head_from_pose
 from .stream import Stream
-from .view import facing_head, take_step, view_of
 
 _LEAST_EYE_DISTANCE_PX = 14.0
 
@@ -50,13 +51,13 @@ class PoseEstimator:
 
     def __post_init__(self) -> None:
         if not isinstance(self.camera, Camera | None):
-            raise ValueError(f"camera must be a Camera, not {type(self.camera).__name__}; see calibration.load_camera")
+            raise InputError(f"camera must be a Camera, not {type(self.camera).__name__}; see calibration.load_camera")
         if self.fov_deg is not None and checked_fov_deg(self.fov_deg) and self.camera is not None:
-            raise ValueError("give a camera or a field of view, not both")
+            raise InputError("give a camera or a field of view, not both")
         if not 20 <= self.eye_distance_mm <= 120:
-            raise ValueError(f"eye_distance_mm must be from 20 to 120 millimetres, not {self.eye_distance_mm}")
+            raise InputError(f"eye_distance_mm must be from 20 to 120 millimetres, not {self.eye_distance_mm}")
         if self.min_eye_distance_px is not None and not _LEAST_EYE_DISTANCE_PX <= self.min_eye_distance_px < math.inf:
-            raise ValueError(f"min_eye_distance_px must be at least {_LEAST_EYE_DISTANCE_PX:g}")
+            raise InputError(f"min_eye_distance_px must be at least {_LEAST_EYE_DISTANCE_PX:g}")
         if isinstance(self.model, str | PathLike):
             object.__setattr__(self, "model", load_model(self.model))
         object.__setattr__(self, "loaded_model", self.model or shipped_model())
@@ -72,23 +73,23 @@ class PoseEstimator:
     def estimate_all(self, frame: np.ndarray, max_faces: int | None = None) -> list[Pose]:
         """Every face, nearest first."""
         if max_faces is not None and max_faces < 1:
-            raise ValueError(f"max_faces must be at least 1, not {max_faces}")
+            raise InputError(f"max_faces must be at least 1, not {max_faces}")
         search = self._search(frame)
         return [search.pose_of(fit) for fit in search.faces(max_faces)]
 
     def refine(self, frame: np.ndarray, guess: Pose) -> Pose | None:
         """The face near a tracker's own pose, or None if there is none."""
         search = self._search(frame)
-        fit = search.refined(head_from_pose(guess, search.sight))
+        fit = search.refined(head_from_pose(guess, search.imaging))
         return fit and search.pose_of(fit)
 
     def objective(self, frame: np.ndarray, pose: Pose) -> float:
         """The learned objective f(I, p): the expected error of the pose's points in mm. Lower is better."""
         search = self._search(frame)
-        head = head_from_pose(pose, search.sight)
+        head = head_from_pose(pose, search.imaging)
         if not search.can_see(head):
             return NO_FACE_MM
-        outputs = search.model.fitter.outputs_at(search.frame, search.sight.lens, head)
+        outputs = search.model.fitter.outputs_at(search.frame, search.imaging.lens, head)
         return expected_error_mm(search.model.judge.error_weights, outputs)
 
     def stream(self, smooth: bool = True, max_faces: int = 1) -> Stream:
@@ -109,9 +110,9 @@ class PoseEstimator:
         """The camera that is used for frames of this size."""
         return _optics(self.camera, self.fov_deg, self.mirrored, width, height)[0]
 
-    def sight_for(self, width: int, height: int) -> Sight:
+    def imaging_for(self, width: int, height: int) -> Imaging:
         model, optics = self.loaded_model, _optics(self.camera, self.fov_deg, self.mirrored, width, height)
-        return Sight(
+        return Imaging(
             *optics, self._head_scale, model.body, model.shape, model.judge.covariance, model.fitter.is_symmetric
         )
 
@@ -119,7 +120,7 @@ class PoseEstimator:
         frame = checked_frame(frame)
         height, width, _ = frame.shape
         usual_px = max(_LEAST_EYE_DISTANCE_PX, 20 * (width * height / (640 * 480)) ** 0.25)
-        return Search(self.loaded_model, frame, self.sight_for(width, height), self.min_eye_distance_px or usual_px)
+        return Search(self.loaded_model, frame, self.imaging_for(width, height), self.min_eye_distance_px or usual_px)
 
 
 @lru_cache(256)
@@ -164,10 +165,10 @@ def _warm_up(model: Model) -> None:
         step_size_mm(outputs)
         expected_error_mm(model.judge.error_weights, outputs)
         judge_fit(model.judge, outputs, head, camera.fy, None)
-        _, glimpse = model.fitter.fit(frame, lens, head, False)
-        if model.shape and glimpse:
-            deformed_mesh(model.shape, body.mesh_mm, glimpse)
-        take_step(head, view_of(head, 1.0), outputs)
-        pivot_mm = view_of(head, 1.0).pivot_mm
+        _, sampled = model.fitter.fit(frame, lens, head, False)
+        if model.shape and sampled:
+            deformed_mesh(model.shape, body.mesh_mm, sampled)
+        take_step(head, view_of(head), outputs)
+        pivot_mm = view_of(head).pivot_mm
         project(lens, pivot_mm)
         camera.project(pivot_mm)

@@ -8,19 +8,20 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from . import rotations
-from .body import Body, apparent_head, true_placement
+from ._cascade.descent import SampledFeatures
+from ._cascade.shape import ShapeModel, deformed_mesh
+from ._geometry import rotations
+from ._geometry.body import Body, apparent_head, true_placement
+from ._geometry.lens import project_points
+from ._geometry.view import LEVER_MM, MIRROR_SIGNS, view_of
 from .camera import Camera
-from .cascade import Glimpse
-from .lens import project_points
-from .shape import ShapeModel, deformed_mesh
-from .view import LEVER_MM, MIRROR_SIGNS, view_of
+from .errors import InputError
 
 _EYE_CORNERS, _EYE_CENTRES = np.array([33, 133, 362, 263]), np.array([[0.5, 0.5, 0, 0], [0, 0, 0.5, 0.5]])
 _FLIP_YZ = np.diag([1.0, -1, -1, 1])
 
 
-class Sight(NamedTuple):
+class Imaging(NamedTuple):
     """How a frame's faces are seen: what a pose needs to reach pixels and uncertainty."""
 
     camera: Camera
@@ -46,35 +47,35 @@ class Pose:
     error_mm: float = math.inf
     face_id: int | None = None  # set by streams
     raw: "Pose | None" = field(default=None, repr=False)  # set by smoothing streams: the pose before smoothing
-    sight: Sight | None = field(default=None, repr=False)
-    glimpse: Glimpse | None = field(default=None, repr=False)  # the shape is read from it only when asked for
+    imaging: Imaging | None = field(default=None, repr=False)
+    sampled: SampledFeatures | None = field(default=None, repr=False)  # the shape is read from it only when asked for
 
     def __post_init__(self) -> None:
-        if self.sight is not None and np.shape(self.rotation) == (3, 3) and np.shape(self.translation_mm) == (3,):
+        if self.imaging is not None and np.shape(self.rotation) == (3, 3) and np.shape(self.translation_mm) == (3,):
             return  # the engine's own poses are sound, and the full check would cost a tenth of a frame
         rotation, translation_mm = np.array(self.rotation, float), np.array(self.translation_mm, float).ravel()
         if rotation.shape != (3, 3) or not (np.abs(rotation) < 1.01).all():
-            raise ValueError("rotation must be a 3x3 rotation matrix; for a rotation vector use Pose.from_rvec_tvec")
+            raise InputError("rotation must be a 3x3 rotation matrix; for a rotation vector use Pose.from_rvec_tvec")
         if np.abs(rotation.T @ rotation - np.eye(3)).max() > 0.02 or np.linalg.det(rotation) < 0:
-            raise ValueError("rotation is not a rotation matrix: it scales, shears or mirrors")
+            raise InputError("rotation is not a rotation matrix: it scales, shears or mirrors")
         if translation_mm.shape != (3,) or not (np.abs(translation_mm) < 1e9).all():
-            raise ValueError("translation_mm must be three finite numbers")
+            raise InputError("translation_mm must be three finite numbers")
         left, _, right = np.linalg.svd(rotation)  # removes the rounding of a printed matrix
         object.__setattr__(self, "rotation", left @ right)
         object.__setattr__(self, "translation_mm", translation_mm)
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds this face's mesh, and not the megabyte of trees that read it."""
-        state = {own.name: getattr(self, own.name) for own in fields(self) if own.name != "glimpse"}
-        if self.sight:
-            state |= {"sight": self.sight._replace(shape=None), "_unscaled_mesh_mm": self._unscaled_mesh_mm}
+        state = {own.name: getattr(self, own.name) for own in fields(self) if own.name != "sampled"}
+        if self.imaging:
+            state |= {"imaging": self.imaging._replace(shape=None), "_unscaled_mesh_mm": self._unscaled_mesh_mm}
         return state
 
     @classmethod
     def from_rvec_tvec(cls, rvec: ArrayLike, tvec: ArrayLike) -> "Pose":
         """From OpenCV's vectors, as `solvePnP` gives them for points in the head frame in mm."""
         if np.size(rvec) != 3 or not np.isfinite(rvec).all():
-            raise ValueError("rvec must be three finite numbers")
+            raise InputError("rvec must be three finite numbers")
         return cls(rotations.rotation_from_rvec(rvec), np.asarray(tvec))
 
     @classmethod
@@ -168,7 +169,7 @@ class Pose:
     @cached_property
     def _unscaled_mesh_mm(self) -> np.ndarray:
         shape, mean_mm = self._seen.shape, self._seen.body.mesh_mm
-        return deformed_mesh(shape, mean_mm, self.glimpse) if shape and self.glimpse else mean_mm
+        return deformed_mesh(shape, mean_mm, self.sampled) if shape and self.sampled else mean_mm
 
     @cached_property
     def _projected_mean(self) -> tuple[np.ndarray, np.ndarray]:
@@ -179,7 +180,7 @@ class Pose:
     def covariance(self) -> np.ndarray:
         """6x6, of the translation in mm and then a rotation vector in radians applied on the left, in camera axes."""
         seen = self._seen
-        view = view_of(head_from_pose(self, seen), 1.0)
+        view = view_of(head_from_pose(self, seen))
         axes = np.array([view.right, view.down, view.forward]).T
         jacobian = np.zeros((6, 6))
         jacobian[3:, :3] = axes / LEVER_MM
@@ -190,16 +191,16 @@ class Pose:
         return jacobian @ seen.unit_covariance @ jacobian.T
 
     @property
-    def _seen(self) -> Sight:
-        if self.sight is None:
-            raise ValueError("this pose was not estimated from a frame, so it has no camera; use Camera.project")
-        return self.sight
+    def _seen(self) -> Imaging:
+        if self.imaging is None:
+            raise InputError("this pose was not estimated from a frame, so it has no camera; use Camera.project")
+        return self.imaging
 
 
-def head_from_pose(pose: Pose, sight: Sight) -> np.ndarray:
-    return apparent_head(sight.body, sight.head_scale, pose.rotation, pose.translation_mm)
+def head_from_pose(pose: Pose, imaging: Imaging) -> np.ndarray:
+    return apparent_head(imaging.body, imaging.head_scale, pose.rotation, pose.translation_mm)
 
 
-def pose_from_head(head: np.ndarray, sight: Sight, **more: Any) -> Pose:
-    rotation, translation_mm = true_placement(sight.body.perspective, sight.body.pivot_mm, sight.head_scale, head)
-    return Pose(rotation, translation_mm, sight=sight, **more)
+def pose_from_head(head: np.ndarray, imaging: Imaging, **more: Any) -> Pose:
+    rotation, translation_mm = true_placement(imaging.body.perspective, imaging.body.pivot_mm, imaging.head_scale, head)
+    return Pose(rotation, translation_mm, imaging=imaging, **more)

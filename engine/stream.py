@@ -9,10 +9,11 @@ from typing import Literal
 
 import numpy as np
 
-from .findings import Fit, overlaps, sideways_gap_mm
+from ._search.findings import Fit, overlaps, sideways_gap_mm
+from ._search.search import Search
+from ._tracking.smoothing import PoseFilter
+from .errors import InputError
 from .pose import Pose
-from .search import Search
-from .smoothing import PoseFilter
 
 State = Literal["acquired", "tracking", "lost"]
 
@@ -36,7 +37,7 @@ class Stream:
 
     def __init__(self, prepare: Callable[[np.ndarray], Search], smooth: bool, max_faces: int) -> None:
         if max_faces < 1:
-            raise ValueError(f"max_faces must be at least 1, not {max_faces}")
+            raise InputError(f"max_faces must be at least 1, not {max_faces}")
         self._prepare, self._smooth, self._max_faces = prepare, smooth, max_faces
         self._tracks: list[_Track] = []
         self._ids, self._n_frames = itertools.count(), 0
@@ -60,7 +61,7 @@ class Stream:
         """Up to `max_faces` poses, in order of `face_id`."""
         now_s = time.monotonic() if timestamp_s is None else timestamp_s
         if not math.isfinite(now_s):
-            raise ValueError(f"timestamp_s must be finite, not {now_s}")
+            raise InputError(f"timestamp_s must be finite, not {now_s}")
         search = self._prepare(frame)
         self._tracks = [t for t in self._tracks if t.state != "lost" or abs(now_s - t.seen_s) < _MEMORY_S]
         followed = [track for track in self._tracks if track.state != "lost"]

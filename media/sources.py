@@ -12,7 +12,8 @@ import cv2
 import numpy as np
 from natsort import natsorted
 
-from .decoding import is_image_name, read_photo
+from firstpose.errors import InputError
+from firstpose.media.reading.decoding import is_image_name, read_photo
 
 _RETRY_S = 0.5
 _NETWORK_TIMEOUT_MS = 5000
@@ -36,7 +37,7 @@ def images_in(folder: Path) -> list[Path]:
     """In natural order, so that 2.png comes before 10.png."""
     paths = list(filter(is_image_name, folder.iterdir()))
     if not paths:
-        raise ValueError(f"{folder} holds no images")
+        raise InputError(f"{folder} holds no images")
     return natsorted(paths)
 
 
@@ -53,9 +54,9 @@ def open_source(name: str, folder_fps: float = 30.0, stop: threading.Event | Non
     elif path.exists():
         label, capture, problem = name, cv2.VideoCapture(str(path.absolute())), "it is not a video that OpenCV can read"
     else:
-        raise ValueError(f"{name} does not exist")
+        raise InputError(f"{name} does not exist")
     if not capture.isOpened():
-        raise ValueError(f"cannot open {label}: {problem}")
+        raise InputError(f"cannot open {label}: {problem}")
 
     n_frames = max(0, int(capture.get(cv2.CAP_PROP_FRAME_COUNT)))
     if is_camera or (is_url and not n_frames):  # a URL with a length is a file
@@ -85,7 +86,7 @@ def _folder_frames(paths: list[Path], fps: float) -> Generator[SourceFrame, None
         try:
             image = read_photo(path).decode(colour=True)
         except ValueError as error:
-            raise ValueError(f"{path}: {error}") from error
+            raise InputError(f"{path}: {error}") from error
         yield SourceFrame(number, number / fps, image)
 
 
@@ -102,7 +103,7 @@ def _file_frames(name: str, capture: cv2.VideoCapture, n_declared: int) -> Gener
     finally:
         capture.release()
     if not number:
-        raise ValueError(f"{name} holds no frame that OpenCV can read")
+        raise InputError(f"{name} holds no frame that OpenCV can read")
     if timestamp_s + 1 / fps < 0.9 * n_declared / fps:
         _log.warning("%s ended after %d of its %d frames: it may be cut short", name, number, n_declared)
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from firstpose import Pose, PoseEstimator
+from firstpose.media.exports.results import FrameResult, frame_result, photo_result
 
-from .results import FrameResult, frame_result, photo_result
 from .sources import SourceFrame
 
 

@@ -9,6 +9,8 @@ from starlette.requests import HTTPConnection
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from firstpose.errors import InputError
+
 from .settings import Settings
 
 _COOKIE = "firstpose_token"
@@ -31,7 +33,7 @@ def checked_origin(text: str) -> str:
     if text in ("*", "null"):
         return text
     if not (parts.scheme and parts.netloc) or parts.path.strip("/"):
-        raise ValueError(f"{text!r} is not an origin; write it like https://example.com or http://localhost:5173")
+        raise InputError(f"{text!r} is not an origin; write it like https://example.com or http://localhost:5173")
     default_port = {"http": ":80", "https": ":443"}.get(parts.scheme, "")
     return f"{parts.scheme}://{parts.netloc.removesuffix(default_port)}"
 

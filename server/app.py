@@ -16,12 +16,14 @@ from fastapi_offline import FastAPIOffline
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from typing_extensions import TypedDict
 
-from firstpose.media.decoding import SAMPLE_PHOTO, TooLargeError
+from firstpose.media.reading.decoding import SAMPLE_PHOTO, TooLargeError
 from firstpose.media.sources import open_source
+from firstpose.server.streaming.own_source import tracking_own_source
 
-from . import calibration_routes, photo_routes, stream_routes
 from .access import AccessMiddleware
-from .own_source import tracking_own_source
+from .routes import calibration as calibration_routes
+from .routes import photos as photo_routes
+from .routes import streams as stream_routes
 from .schema import Problem, described
 from .service import Service
 from .settings import Settings

@@ -16,7 +16,7 @@ from websockets.sync import client as sync_sockets
 
 from firstpose import Camera, Pose
 from firstpose.frame import grey_of
-from firstpose.media.results import FrameResult, PhotoResult, placement_of
+from firstpose.media.exports.results import FrameResult, PhotoResult, placement_of
 
 from .access import is_loopback
 

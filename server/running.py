@@ -14,7 +14,8 @@ from fastapi import FastAPI
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from uvicorn.supervisors import Multiprocess
 
-from firstpose.media.decoding import MAX_BYTES
+from firstpose.errors import InputError
+from firstpose.media.reading.decoding import MAX_BYTES
 
 from .access import is_loopback
 from .app import create_app
@@ -57,9 +58,9 @@ def serve(
 ) -> None:
     """Run until SIGTERM or Ctrl-C. `on_ready` gets the port. `tls_files` are the certificate and its key."""
     if not is_loopback(host) and not settings.token:
-        raise ValueError("a server that other machines can reach needs a token")
+        raise InputError("a server that other machines can reach needs a token")
     if workers > 1 and (settings.source is not None or settings.opentrack):
-        raise ValueError("--source and --opentrack need one worker, since workers share nothing")
+        raise InputError("--source and --opentrack need one worker, since workers share nothing")
     run_app(
         partial(create_app, replace(settings, named_streams=workers == 1)), host, port, on_ready, workers, tls_files
     )

@@ -10,13 +10,14 @@ from typing_extensions import TypedDict
 
 from firstpose import Camera, Pose, PoseEstimator
 from firstpose.camera import CameraSource
+from firstpose.errors import InputError
 
 Triple = tuple[float, float, float]
 
 
 def check_stream_name(name: str, subject: str = "a stream's name") -> None:
     if not re.fullmatch(r"[A-Za-z0-9_.-]{1,64}", name):
-        raise ValueError(f"{subject} is 1 to 64 letters, digits, dots, dashes or underscores")
+        raise InputError(f"{subject} is 1 to 64 letters, digits, dots, dashes or underscores")
 
 
 def _from_text(value: Any) -> Any:

@@ -10,10 +10,10 @@ from typing import Any, TypeVar
 
 from starlette.requests import HTTPConnection
 
-from firstpose.media.decoding import is_out_of_memory
-from firstpose.media.opentrack import OpentrackSender
+from firstpose.media.exports.opentrack import OpentrackSender
+from firstpose.media.reading.decoding import is_out_of_memory
+from firstpose.server.streaming.hub import Hub
 
-from .hub import Hub
 from .metrics import Metrics
 from .settings import Settings
 from .uploads import BusyError, Uploads

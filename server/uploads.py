@@ -10,7 +10,8 @@ from fastapi import HTTPException, Request
 from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import ClientDisconnect
 
-from firstpose.media.decoding import TooLargeError
+from firstpose.errors import InputError
+from firstpose.media.reading.decoding import TooLargeError
 
 from .access import query_options
 from .settings import Settings
@@ -79,7 +80,7 @@ async def _parsed(request: Request, chunks: list[bytes], max_files: int) -> Uplo
     try:
         form = await _InMemoryParser(request.headers, drained(), max_files=max_files, max_fields=32).parse()
     except (MultiPartException, ValueError) as error:
-        raise ValueError(f"the multipart form is unusable: {error}") from error
+        raise InputError(f"the multipart form is unusable: {error}") from error
     files = []
     for name, value in form.multi_items():
         if isinstance(value, str):
@@ -88,7 +89,7 @@ async def _parsed(request: Request, chunks: list[bytes], max_files: int) -> Uplo
             files.append((value.filename or "", await value.read()))
             await value.close()
     if not files:
-        raise ValueError(
+        raise InputError(
             "the form holds no file, or is cut short; attach the image as a file (curl -F image=@photo.jpg)"
         )
     return Upload(files, fields)

@@ -5,16 +5,16 @@ import numpy as np
 from support import CAMERA, room
 
 from firstpose import Pose, PoseEstimator
+from firstpose._geometry.rotations import rotation_from_angles
+from firstpose._geometry.view import PIVOT_MM
 from firstpose.calibration import save_camera
 from firstpose.media import SAMPLE_PHOTO
-from firstpose.rotations import rotation_from_angles
-from firstpose.training.annotations import Annotation, write_annotations
-from firstpose.training.dataset import Dataset, Face, Mesh
-from firstpose.training.degrading import clutter
-from firstpose.training.labels import Label, label_of_head, label_of_pose
-from firstpose.training.meshes import read_object
-from firstpose.training.scenes import paint_face
-from firstpose.view import PIVOT_MM
+from firstpose.training.data.annotations import Annotation, write_annotations
+from firstpose.training.data.dataset import Dataset, Face, Mesh
+from firstpose.training.data.labels import Label, label_of_head, label_of_pose
+from firstpose.training.data.meshes import read_object
+from firstpose.training.synthesis.degrading import clutter
+from firstpose.training.synthesis.scenes import paint_face
 
 BOX_MM = np.array([[x, y, z] for x in (0, 300) for y in (0, 200) for z in (0, 160)], float)  # its origin is a corner
 BOX_SIDES = [(0, 1, 3, 2), (4, 6, 7, 5), (0, 4, 5, 1), (2, 3, 7, 6), (0, 2, 6, 4), (1, 5, 7, 3)]
@@ -23,7 +23,7 @@ BOX_SIDES = [(0, 1, 3, 2), (4, 6, 7, 5), (0, 4, 5, 1), (2, 3, 7, 6), (0, 2, 6, 4
 def face_folder(path, count, shifted=lambda image: image):
     sample, rng = cv2.imread(str(SAMPLE_PHOTO), cv2.IMREAD_GRAYSCALE)[20:220, 130:320].copy(), np.random.default_rng(0)
     pose = PoseEstimator(fov_deg=10).estimate(sample)
-    label, body = label_of_pose(pose, pose.sight), pose.sight.body
+    label, body = label_of_pose(pose, pose.imaging), pose.imaging.body
     face = Face(sample, label.rotation, label.pixels(np.array(PIVOT_MM)), label.px_per_mm)
     data, rows = Dataset([face], [], Mesh(body.mesh_mm, body.triangles)), []
     path.mkdir(exist_ok=True)

@@ -11,9 +11,9 @@ import cv2
 import numpy as np
 
 from firstpose import Camera
+from firstpose._geometry.rotations import angle_between_deg, rotation_from_angles, rotation_from_rvec
 from firstpose.calibration import board_picture
 from firstpose.media import SAMPLE_PHOTO
-from firstpose.rotations import angle_between_deg, rotation_from_angles, rotation_from_rvec
 
 CAMERA = Camera(640, 480, 600, 600, 319.5, 239.5)
 SAMPLE_EYES_PX = np.array([[203.5, 101.0], [246.5, 103.5]])  # model-labelled

@@ -7,18 +7,19 @@ import cv2
 import numpy as np
 from rich.progress import track
 
-from firstpose.body import Body
-from firstpose.model import Arrays, Model, model_from_arrays, shipped_model
+from firstpose._geometry.body import Body
+from firstpose._geometry.view import PIVOT_MM, view_of
+from firstpose._model.file import Arrays, Model, model_from_arrays, shipped_model
+from firstpose._sampling.patch import cut_region, sample_patch
+from firstpose.errors import InputError
 from firstpose.models.recipe import Recipe
-from firstpose.patch import cut_region, sample_patch
-from firstpose.view import PIVOT_MM, view_of
+from firstpose.training.data.annotations import Annotation
+from firstpose.training.data.dataset import Dataset, Face, Mesh
+from firstpose.training.data.folders import AnnotatedFolder, image_of
+from firstpose.training.data.labels import Label
+from firstpose.training.reports.evaluation import Evaluation, evaluate
+from firstpose.training.synthesis.degrading import clutter
 
-from .annotations import Annotation
-from .dataset import Dataset, Face, Mesh
-from .degrading import clutter
-from .evaluation import Evaluation, evaluate
-from .folders import AnnotatedFolder, image_of
-from .labels import Label
 from .pipeline import Method, Training
 
 LEAST_IMAGES, MOST_IMAGES = 20, 50_000
@@ -61,13 +62,13 @@ def train(
 def split_annotations(rows: list[Annotation]) -> tuple[list[Annotation], list[Annotation]]:
     """Without a `val` row, a fifth is held out in runs, since neighbouring files often show the same moment."""
     if not LEAST_IMAGES <= len(rows) <= MOST_IMAGES:
-        raise ValueError(f"training takes {LEAST_IMAGES} to {MOST_IMAGES} annotated images, and there are {len(rows)}")
+        raise InputError(f"training takes {LEAST_IMAGES} to {MOST_IMAGES} annotated images, and there are {len(rows)}")
     is_held_out = [row.split == "val" for row in rows]
     if not any(is_held_out):
         places = {key: index for index, key in enumerate(dict.fromkeys(map(image_of, rows)))}
         is_held_out = [places[image_of(row)] * _N_RUNS // len(places) % _HELD_OUT_EVERY == 2 for row in rows]
     if not 2 <= sum(is_held_out) <= len(rows) - LEAST_IMAGES // 2:
-        raise ValueError(f"{sum(is_held_out)} of {len(rows)} rows are held out; give about a fifth the split val")
+        raise InputError(f"{sum(is_held_out)} of {len(rows)} rows are held out; give about a fifth the split val")
     training, held_out = ([r for r, held in zip(rows, is_held_out, strict=True) if held == side] for side in (0, 1))
     return training, held_out
 
@@ -102,12 +103,12 @@ def _cropped(frame: np.ndarray, lens: np.ndarray, label: Label, body: Body) -> F
     pivot_px, size_px = label.pixels(body.pivot_mm * body.scale), np.array(frame.shape[1::-1])
     room_mm = 2 * min(*pivot_px, *size_px - pivot_px) / (label.px_per_mm * body.scale)
     if room_mm < 0:
-        raise ValueError(f"its label lies outside the {size_px[0]}x{size_px[1]} image")
+        raise InputError(f"its label lies outside the {size_px[0]}x{size_px[1]} image")
     if not 0.1 < label.px_per_mm * body.scale < size_px.max() / 60:
-        raise ValueError(f"px_per_mm={label.px_per_mm:g} makes it a speck, or far larger than the image")
+        raise InputError(f"px_per_mm={label.px_per_mm:g} makes it a speck, or far larger than the image")
     side_px = 8 * round(np.clip(room_mm, _LEAST_CROP_MM, _CROP_MM) * _CROP_PX_PER_MM / 8)
     head, span_mm = label.head(lens, body), side_px / _CROP_PX_PER_MM
-    view, region = view_of(head, 1.0), cut_region(frame[..., None], lens, head, 0.75 * span_mm, 1 / _CROP_PX_PER_MM)
+    view, region = view_of(head), cut_region(frame[..., None], lens, head, 0.75 * span_mm, 1 / _CROP_PX_PER_MM)
     rotation = np.array([view.right, view.down, view.forward]) @ head[:3].T
     image = cv2.convertScaleAbs(sample_patch(region, view, side_px, span_mm))
     return Face(image, rotation, np.full(2, (side_px - 1) / 2), _CROP_PX_PER_MM)

@@ -8,17 +8,18 @@ from scipy.optimize import minimize, nnls
 from scipy.special import expit
 from scipy.stats import chi2
 
-from firstpose.eye_finder import HOPELESS_LOGIT, find_eyes
-from firstpose.findings import sideways_gap_mm
-from firstpose.model import Fitter, Localiser
-from firstpose.objective import Judge, error_terms_mm2, evidence, expected_error_mm
-from firstpose.proposer import SCORE, X
-from firstpose.view import LEVER_MM, MIRROR_SIGNS, facing_head, view_of
+from firstpose._geometry.view import LEVER_MM, MIRROR_SIGNS, facing_head, view_of
+from firstpose._locating.eye_finder import HOPELESS_LOGIT, find_eyes
+from firstpose._locating.proposer import SCORE, X
+from firstpose._model.file import Fitter, Localiser
+from firstpose._search.findings import sideways_gap_mm
+from firstpose._search.judge import Judge, error_terms_mm2, evidence, expected_error_mm
+from firstpose.errors import InputError
+from firstpose.training.cascade.samples import guess_near, nudged_head, step_between
+from firstpose.training.data.dataset import Dataset
+from firstpose.training.synthesis.starts import all_proposals
+from firstpose.training.synthesis.tuning import CAMERA, empty_room, face_frame
 
-from .dataset import Dataset
-from .samples import guess_near, nudged_head, step_between
-from .starts import all_proposals
-from .tuning import CAMERA, empty_room, face_frame
 from .workers import collect
 
 _COLD, _COLD_EMPTY, _RESUMED, _RESUMED_EMPTY, _DISPLACED = range(5)
@@ -64,7 +65,7 @@ def learn_judge(
     false_logits = trials.evidence[is_cold & (kinds == _COLD_EMPTY)] @ supported
     good = trials.evidence[is_cold & (errors_deg < 10)]
     if len(good) < 0.05 * n_frames:
-        raise ValueError("the model fits almost none of the held-out images: check their labels, or annotate more")
+        raise InputError("the model fits almost none of the held-out images: check their labels, or annotate more")
     most_trust, most_alone = (np.quantile(good @ weights, _MOST_GOOD_FITS_LOST) for weights in (supported, alone))
     wanted = gate(false_logits, _POSES_PER_EMPTY_FRAME, _logit(_WARY_TRUST) if is_wary else -np.inf)
     min_trust = max(min(wanted, most_trust), _logit(_LEAST_TRUST))
@@ -93,7 +94,7 @@ def _run_trials(
             outputs = fitter.outputs_at(frame, lens, head)
         elif eyes_logit >= HOPELESS_LOGIT:
             outputs = fitter.fit(frame, lens, head, is_near=kind > _COLD_EMPTY)[0]
-        view = view_of(head, 1.0)
+        view = view_of(head)
         step = step_between(head, truth) * (MIRROR_SIGNS if fitter.is_symmetric and view.yaw_rad < 0 else 1)
         if kind in (_COLD_EMPTY, _RESUMED_EMPTY) or np.linalg.norm(step[3:]) > 30:
             step[:] = np.inf

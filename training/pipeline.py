@@ -11,10 +11,12 @@ from typing import Literal
 import cv2
 import numpy as np
 
-from firstpose.body import N_TERMS, Body
-from firstpose.cascade import Cascade
-from firstpose.media.files import write_file
-from firstpose.model import (
+from firstpose._cascade.descent import Cascade
+from firstpose._cascade.trees import Trees
+from firstpose._geometry.body import N_TERMS, Body
+from firstpose._geometry.view import PIVOT_MM
+from firstpose._locating.network import pack_network
+from firstpose._model.file import (
     Arrays,
     Localiser,
     body_to_arrays,
@@ -23,21 +25,20 @@ from firstpose.model import (
     localiser_from_arrays,
     model_from_arrays,
 )
+from firstpose.errors import InputError
+from firstpose.media.files import write_file
 from firstpose.models.recipe import N_POINTS, SHIPPED, Recipe, Stage
-from firstpose.network import pack_network
-from firstpose.trees import Trees
-from firstpose.view import PIVOT_MM
+from firstpose.training.cascade.forests import Forest
+from firstpose.training.cascade.perspective import learn_perspective
+from firstpose.training.cascade.samples import Sampler, find_decoys
+from firstpose.training.cascade.shapes import learn_shapes
+from firstpose.training.cascade.stages import forest_of, joined, learn_stage
+from firstpose.training.classic.learning import classic_to_arrays, learn_classic
+from firstpose.training.data.dataset import Dataset, load_datasets
+from firstpose.training.synthesis.scenes import Portraits, paint_portraits
 
-from .classic import classic_to_arrays, learn_classic
-from .dataset import Dataset, load_datasets
-from .forests import Forest
 from .judging import learn_judge
-from .perspective import learn_perspective
 from .points import spread_points_mm
-from .samples import Sampler, find_decoys
-from .scenes import Portraits, paint_portraits
-from .shapes import learn_shapes
-from .stages import forest_of, joined, learn_stage
 
 Method = Literal["cascade", "classic"]
 _VIEW_LEVELS, _OBJECT_VIEW_LEVELS = 4, 5  # an object may be seen from all round
@@ -110,7 +111,7 @@ class Training:
         if "weights" in self.base:
             old = Trees(*(self.base[name] for name in Trees._fields))
             if [stage[:2] for stage in plans] != list(zip(old.patch_px, old.cell_mm, strict=True)):
-                raise ValueError("the model to adapt has other stages than firstpose trains; use --scratch")
+                raise InputError("the model to adapt has other stages than firstpose trains; use --scratch")
             points_mm, starts = old.points_mm, [forest_of(old, index) for index in range(len(plans))]
         stages: list[Trees] = []
 
@@ -137,7 +138,7 @@ class Training:
         old = {name: layers_from_arrays(name, self.base) if self.base else [] for name in Localiser._fields}
         if self.base_finds_faces:
             return layers_to_arrays("proposer", old["proposer"]) | layers_to_arrays("eye_finder", old["eye_finder"])
-        from .localiser import learn_eye_finder, learn_proposer  # only they need PyTorch
+        from firstpose.training.localiser.learning import learn_eye_finder, learn_proposer  # only they need PyTorch
 
         def proposer() -> Arrays:
             steps, seed = self.recipe.proposer_steps, (self.seed, 1)

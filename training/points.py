@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from firstpose.view import PIVOT_MM
-
-from .dataset import Mesh
+from firstpose._geometry.view import PIVOT_MM
+from firstpose.training.data.dataset import Mesh
 
 _FIRST_VERTICES = [33, 133, 362, 263, 1, 61, 291, 152]  # the eye corners, nose tip, mouth corners and chin
 _EARS_MM = ((-76.0, 18.0, 80.0), (76.0, 18.0, 80.0))

@@ -1,0 +1,1 @@
+"""The papers' experiments, with the baselines and the contour model that only they use."""

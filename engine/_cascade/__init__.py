@@ -1,0 +1,1 @@
+"""The default fitter: a cascade of model trees with shrinking learning radii."""

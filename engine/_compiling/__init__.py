@@ -1,0 +1,1 @@
+"""Compiling kernels: numba's settings, and vectors that stay in registers."""

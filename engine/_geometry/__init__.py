@@ -1,0 +1,1 @@
+"""Lenses, rotations, and the pose as kernels hold it."""

@@ -1,0 +1,1 @@
+"""Finding faces: a proposer over the whole frame, then an eye finder at each place."""

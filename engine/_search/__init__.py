@@ -1,0 +1,1 @@
+"""Searching one frame, and judging each fit."""

@@ -1,0 +1,1 @@
+"""What a stream keeps from frame to frame."""

@@ -1,0 +1,1 @@
+"""Poses to files, drawings and other programs."""

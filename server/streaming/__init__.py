@@ -1,0 +1,1 @@
+"""Streams, their producers and their listeners."""

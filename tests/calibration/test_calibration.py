@@ -1,0 +1,162 @@
+import re
+
+import cv2
+import numpy as np
+import pytest
+from support import board_photo, board_photos, room, write_video
+
+from firstpose import Camera
+from firstpose.calibration import (
+    Board,
+    BoardView,
+    CalibrationError,
+    board_pdf,
+    calibrate,
+    calibrate_video,
+    coverage_picture,
+    solve,
+)
+from firstpose.calibration.solving.detection import find_board
+from firstpose.media.sources import Source, SourceFrame, open_source
+
+BOARD = Board()
+TRUE = Camera(640, 480, 540, 545, 325, 235, (-0.25, 0.08, 0, 0, 0))
+
+
+@pytest.fixture(scope="module")
+def photos():
+    return board_photos(TRUE, BOARD, 14)
+
+
+def assert_recovers(found, true=TRUE):
+    assert (found.camera.fx, found.camera.fy) == pytest.approx((true.fx, true.fy), rel=0.005)
+    assert (found.camera.cx, found.camera.cy) == pytest.approx((true.cx, true.cy), abs=2)
+
+
+def test_zhangs_corners_give_his_published_camera(data):
+    folder = data / "calibration/zhang"
+    board_mm = np.loadtxt(folder / "Model.txt").reshape(-1, 2) * 25.4
+    views = [
+        BoardView(path.name, (640, 480), board_mm, np.loadtxt(path).reshape(-1, 2)) for path in folder.glob("data*")
+    ]
+    camera = solve(views).camera
+    assert (camera.fx, camera.fy) == pytest.approx((832.5, 832.53), rel=0.001)
+    assert (camera.cx, camera.cy) == pytest.approx((303.959, 206.585), abs=0.5)
+    assert camera.distortion == pytest.approx((-0.2286, 0.1904, 0, 0, 0), abs=0.002)
+
+
+def test_opencvs_photos_give_its_published_focal_length(data):
+    found = calibrate(sorted((data / "calibration/chessboard").glob("*.jpg")), BOARD)
+    assert (found.camera.fx, found.camera.fy) == pytest.approx((535.9, 535.9), rel=0.01)
+    assert found.rms_px < 0.3
+    assert len(found.views) == 13
+
+
+def test_opencvs_charuco_photos_are_found_but_share_one_tilt(data):
+    paths, board = sorted((data / "calibration/charuco").glob("*.jpg")), Board(5, 7, 40, True, 20)
+    assert [len(find_board("", cv2.imread(str(path), 0), board).image_px) for path in paths] == [24] * 4
+    with pytest.raises(CalibrationError, match="faces the same way"):
+        calibrate(paths, board)
+
+
+def test_rendered_boards_give_the_known_camera_with_honest_deviations(photos):
+    found = calibrate(photos, BOARD)
+    assert_recovers(found)
+    assert found.camera.distortion[:2] == pytest.approx((-0.25, 0.08), abs=0.02)
+    assert abs(found.camera.fx - TRUE.fx) < 4 * found.deviations["fx"] < 0.01 * TRUE.fx
+    assert 0.3 < found.coverage < 0.9
+    assert coverage_picture(found).std() > 10
+
+
+def test_mirrored_photos_give_the_unmirrored_camera(photos):
+    assert_recovers(calibrate([photo[:, ::-1] for photo in photos], BOARD, mirrored=True))
+
+
+def test_large_photos_and_a_turned_board_size(photos):
+    larger = [cv2.resize(photo, None, fx=4, fy=4, interpolation=cv2.INTER_CUBIC) for photo in photos[:8]]
+    assert_recovers(calibrate(larger, Board(6, 9, 25)), TRUE.for_size(2560, 1920))
+
+
+def test_charuco():
+    board, true = Board(8, 6, 30, charuco=True), TRUE.for_size(1280, 960)
+    closer = [
+        board_photo(true, board, (0.5 * np.cos(a), 0.5 * np.sin(a), 0), (150 * np.cos(3 * a), 90 * np.sin(2 * a), 400))
+        for a in range(10)
+    ]
+    found = calibrate(closer, board)
+    assert_recovers(found, true)
+    assert min(len(view.image_px) for view in found.views) < 35  # the board left the frame
+
+
+def test_fisheye():
+    true = Camera(640, 480, 290, 290, 322, 238, (0.03, -0.01, 0, 0), fisheye=True)
+    found = calibrate(board_photos(true, BOARD, 12), BOARD, fisheye=True)
+    assert_recovers(found, true)
+    assert found.camera.fisheye
+
+
+def test_a_perfect_lens_gets_no_distortion_terms():
+    true, rng, views = Camera(640, 480, 540, 540, 320, 240), np.random.default_rng(0), []
+    for index in range(12):
+        rotation = cv2.Rodrigues(rng.normal(0, 0.35, 3))[0]
+        points_mm = (BOARD.corners_mm - (100, 60)) @ rotation[:, :2].T + rng.normal((0, 0, 420), 30)
+        views.append(BoardView(str(index), (640, 480), BOARD.corners_mm, rng.normal(true.project(points_mm), 0.2)))
+    assert list(solve(views).deviations) == ["fx", "fy", "cx", "cy"]
+
+
+def test_outliers_repeats_and_misses_are_named(photos):
+    ys, xs = np.indices(photos[0].shape, np.float32)
+    bent = cv2.remap(photos[0], xs + 4 * np.sin(ys / 30), ys, cv2.INTER_LINEAR)
+    found = calibrate([*photos[1:], ("bent", bent), ("again", photos[1]), ("wall", room())], BOARD)
+    assert_recovers(found)
+    assert {name: why.split(":")[0] for name, why in found.left_out.items()} == {
+        "bent": "outlier",
+        "again": "too like another view",
+        "wall": "no board found",
+    }
+
+
+def test_views_that_cannot_fix_the_focal_length_are_refused(photos):
+    for pictures, advice in (
+        (photos[:2], "too few"),
+        ([photos[0]] * 10, "too few"),
+        ([], "too few"),
+        ([*photos[:5], cv2.resize(photos[5], (800, 600))], "differ in size.*800x600"),
+        ([room()] * 3, "0 of 3 images"),
+    ):
+        with pytest.raises(CalibrationError, match=advice):
+            calibrate(pictures, BOARD)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_frontal_views_are_refused(seed):
+    with pytest.raises(CalibrationError, match="tilted 30 to 45"):
+        calibrate(board_photos(TRUE, BOARD, 10, tilt_rad=0.01 * seed, seed=seed), BOARD)
+
+
+def test_counting_squares_is_corrected(photos):
+    with pytest.raises(CalibrationError, match="chessboard of 9x6: count inner corners"):
+        calibrate(photos[:4], Board(10, 7))
+
+
+def test_a_video_gives_its_sharp_distinct_frames(photos, tmp_path):
+    frames = [frame for photo in photos for frame in (cv2.blur(photo, (11, 1)), photo, photo)]
+    found = calibrate_video(open_source(str(write_video(tmp_path / "board.avi", frames, fps=5))), BOARD)
+    assert_recovers(found)
+    assert {int(view.name.split()[1]) % 3 for view in found.views} == {1}
+
+
+def test_a_live_camera_is_read_only_until_the_views_suffice():
+    frames = (SourceFrame(index, index, photo) for index, photo in enumerate(board_photos(TRUE, BOARD, 30)))
+    assert_recovers(calibrate_video(Source(frames, None, 30, is_live=True), BOARD))
+    assert next(frames).number >= 15
+
+
+@pytest.mark.parametrize(("paper", "page_mm"), [("a4", (297, 210)), ("letter", (279.4, 215.9))])
+def test_the_printed_board_is_at_true_size(paper, page_mm):
+    pdf = board_pdf(BOARD, paper).decode("latin-1")
+    points = re.search(r"MediaBox \[ 0 0 ([\d.]+) ([\d.]+)", pdf).groups()
+    assert np.array(points, float) * 25.4 / 72 == pytest.approx(page_mm, abs=0.05)
+    assert page_mm[0] / int(re.search(r"/Width (\d+)", pdf)[1]) * 500 == pytest.approx(25)  # a square is 500 dots
+    with pytest.raises(ValueError, match=r"squares of 2\d mm would fit"):
+        board_pdf(Board(square_mm=40), paper)

@@ -1,0 +1,1 @@
+"""Learning the cascade's model trees."""

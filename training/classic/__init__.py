@@ -1,0 +1,1 @@
+"""Learning the classic fitter's M5' trees."""

@@ -1,0 +1,1 @@
+"""Labelled images: their tables, folders and importers."""

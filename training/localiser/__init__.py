@@ -1,0 +1,1 @@
+"""Learning the localiser's networks. Only this needs PyTorch."""

@@ -1,0 +1,119 @@
+"""Learning the localiser's small networks with PyTorch, and exporting them as the engine's layers."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from rich.progress import track
+from torch import nn
+from torch.nn import functional
+
+from firstpose._locating.network import CHANNEL_BLOCK, Layer
+from firstpose.errors import InputError
+
+LayerShape = tuple[int, int, int, int]  # size, stride, padding, outputs
+
+
+class _Network(nn.Module):
+    def __init__(self, shapes: Sequence[LayerShape], zero_sum: bool) -> None:
+        super().__init__()
+        self.shapes, self.zero_sum = shapes, zero_sum
+        self.start: Sequence[Layer] = ()  # taken over on the first batch, whose statistics that needs
+        widths = [1] + [shape[3] for shape in shapes]
+        fans = [shape[0] ** 2 * n_inputs for shape, n_inputs in zip(shapes, widths, strict=False)]
+        self.matrices = nn.ParameterList(
+            torch.randn(n, fan) / fan**0.5 for n, fan in zip(widths[1:], fans, strict=True)
+        )
+        self.norms = nn.ModuleList(nn.BatchNorm2d(n, momentum=0.02) for n in widths[1:])
+        self.head = nn.Conv2d(widths[-1], CHANNEL_BLOCK, 1)
+        nn.init.zeros_(self.head.weight)
+
+    def filters(self, index: int) -> Any:
+        matrix, size = self.matrices[index], self.shapes[index][0]
+        if index == 0 and self.zero_sum:
+            matrix = matrix - matrix.mean(1, keepdim=True)
+        return matrix.view(len(matrix), size, size, -1).permute(0, 3, 1, 2)
+
+    def forward(self, images: Any) -> Any:
+        x = functional.pad(images[:, None], (1, 1, 1, 1), "replicate")
+        for index, (_, stride, padding, _) in enumerate(self.shapes):
+            if self.start:
+                self._take_over(index, x)
+            x = functional.conv2d(x, self.filters(index), None, stride, padding if index else 0)
+            x = self.norms[index](x.contiguous(memory_format=torch.channels_last)).relu_()
+        self.start = ()
+        return self.head(x).permute(0, 2, 3, 1)
+
+    @torch.no_grad()
+    def _take_over(self, index: int, inputs: Any) -> None:
+        """Make this layer compute what the exported one did, by undoing its normalisation."""
+        (weights, biases, stride, padding), norm = self.start[index], self.norms[index]
+        matrix = torch.from_numpy(weights).permute(3, 0, 1, 2).flatten(1)
+        lengths = matrix.norm(dim=1) + 1e-9
+        self.matrices[index].copy_(matrix / lengths[:, None])
+        outputs = functional.conv2d(inputs, self.filters(index), None, stride, padding if index else 0)
+        norm.running_mean.copy_(outputs.mean((0, 2, 3)))
+        norm.running_var.copy_(outputs.var((0, 2, 3)))
+        norm.weight.copy_(lengths * (norm.running_var + norm.eps).sqrt())
+        norm.bias.copy_(lengths * norm.running_mean + torch.from_numpy(biases))
+        self.head.weight.copy_(torch.from_numpy(self.start[-1].weights).permute(3, 2, 0, 1))
+        self.head.bias.copy_(torch.from_numpy(self.start[-1].biases))
+
+    @torch.no_grad()
+    def layers(self) -> list[Layer]:
+        layers = []
+        for index, ((_, stride, padding, _), norm) in enumerate(zip(self.shapes, self.norms, strict=True)):
+            gain = norm.weight / (norm.running_var + norm.eps).sqrt()
+            weights, biases = self.filters(index).permute(2, 3, 1, 0) * gain, norm.bias - norm.running_mean * gain
+            layers.append(Layer(weights.numpy(), biases.numpy(), stride, padding))
+        return [*layers, Layer(self.head.weight.permute(2, 3, 1, 0).numpy(), self.head.bias.detach().numpy(), 1, 0)]
+
+
+def learn_network(
+    label: str,
+    shapes: Sequence[LayerShape],
+    n_steps: int,
+    seed: tuple[int, ...],
+    batch_loss: Callable[[np.random.Generator, Any], Any],
+    start: Sequence[Layer] = (),
+    zero_sum: bool = False,
+) -> list[Layer]:
+    """Minimise `batch_loss`, which draws a batch and runs the network on it. A 1x1 output layer follows `shapes`."""
+    # Once glibc has freed a block this large it keeps smaller ones, which saves a third of each step in page faults.
+    np.empty(30 * 2**20, np.uint8)
+    rng = np.random.default_rng(seed)
+    torch.manual_seed(int(rng.integers(2**31)))
+    network = _Network(shapes, zero_sum)
+    if start and [(len(w), stride, padding, len(b)) for w, b, stride, padding in start[:-1]] != list(shapes):
+        raise InputError("the model to adapt has other networks than firstpose trains; use --scratch")
+    network.start = start
+    optimisers = [
+        torch.optim.SGD(network.matrices, lr=0.008, weight_decay=0.03),
+        torch.optim.AdamW([*network.norms.parameters(), *network.head.parameters()], lr=0.006, weight_decay=0.0),
+    ]
+    schedules = [
+        torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: min((step + 1) / 50, 1, 1.4 * (1 - step / n_steps)))
+        for optimiser in optimisers
+    ]
+    momenta = [torch.zeros_like(matrix) for matrix in network.matrices]
+    for _ in track(range(n_steps), label):
+        network.zero_grad()
+        batch_loss(rng, network).backward()
+        for matrix, momentum in zip(network.matrices, momenta, strict=True):
+            matrix.grad = _orthogonalised(matrix.grad.lerp(momentum.lerp_(matrix.grad, 0.1), 0.9))
+        for stepper in (*optimisers, *schedules):
+            stepper.step()
+    return network.layers()
+
+
+def _orthogonalised(update: Any) -> Any:
+    """The update with its singular values near 1, as in the Muon optimiser.
+
+    PyTorch's own Muon works in bfloat16, which on most CPUs takes longer than the whole gradient.
+    """
+    update = update / (update.norm() + 1e-9)
+    for _ in range(4):
+        gram = update @ update.T
+        update = 3.4445 * update + (2.0315 * gram @ gram - 4.775 * gram) @ update
+    return update

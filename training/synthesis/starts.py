@@ -1,0 +1,53 @@
+"""Places from which the eye finder starts: the proposer's real answers, and a tracker's rougher guesses."""
+
+import math
+
+import numpy as np
+
+from firstpose._geometry.view import facing_head
+from firstpose._locating.network import Network
+from firstpose._locating.proposer import NOMINAL_PX_PER_MM, SCORE, Pyramid, X, Y, level_sizes, propose
+from firstpose.training.data.dataset import Dataset
+
+from .degrading import degraded, log_uniform
+from .scenes import SCENE_LENS, SCENE_PX, SCENE_ZOOM, Placed, empty_scene, room_crop
+
+_LOW_SCORE = -3.5  # well below the engine's threshold, to have false proposals to spare
+
+
+def level_of(scene: np.ndarray) -> np.ndarray:
+    """The scene as the pyramid level that would find its face."""
+    return Pyramid(scene).level((SCENE_PX // SCENE_ZOOM, SCENE_PX // SCENE_ZOOM))
+
+
+def all_proposals(proposer: Network, grey: np.ndarray, min_eye_distance_px: float, min_logit: float) -> np.ndarray:
+    (height, width), pyramid = grey.shape, Pyramid(grey)
+    sizes = level_sizes(width, height, min_eye_distance_px)
+    return np.concatenate([propose(proposer, pyramid.level(size), min_logit, width, height) for size in sizes])
+
+
+def start_near(rng: np.random.Generator, proposer: Network, scene: np.ndarray, placed: Placed) -> np.ndarray:
+    if rng.random() < 0.4:
+        found = propose(proposer, level_of(scene), _LOW_SCORE, SCENE_PX, SCENE_PX)
+        found = found[np.hypot(*(found[:, X : Y + 1] - placed.pivot_px).T) < 45 * placed.px_per_mm]
+        if len(found):
+            return facing_head(SCENE_LENS, *found[found[:, SCORE].argmax(), X:])
+    doubt = 0.35 if rng.random() < 0.45 else 1.1  # a second look starts close
+    x, y = placed.pivot_px + doubt * rng.normal(0, 15, 2).clip(-36, 36) * placed.px_per_mm
+    size = placed.px_per_mm * math.exp(doubt * rng.normal(0.04, 0.18))
+    return facing_head(SCENE_LENS, x, y, size, placed.roll_rad + doubt * rng.normal(0, 0.28))
+
+
+def false_starts(
+    rng: np.random.Generator, data: Dataset, proposer: Network, most: int
+) -> tuple[np.ndarray, list[np.ndarray]]:
+    """A picture without a face, and the places in it that look most like one."""
+    if rng.random() < 0.6:
+        image = empty_scene(rng, data)
+        found = propose(proposer, level_of(image), _LOW_SCORE, SCENE_PX, SCENE_PX)
+        anywhere = [_LOW_SCORE, SCENE_PX / 2, SCENE_PX / 2, NOMINAL_PX_PER_MM * SCENE_ZOOM, rng.normal(0, 0.3)]
+        found = found if len(found) else np.array([anywhere])
+    else:
+        image = degraded(rng, room_crop(rng, data, (480, 360), log_uniform(rng, 0.8, 1.5)))
+        found = all_proposals(proposer, image, 17.5, _LOW_SCORE)
+    return image, [facing_head(SCENE_LENS, *row[X:]) for row in found[np.argsort(-found[:, SCORE])[:most]]]
