@@ -5,11 +5,11 @@ from zipfile import ZipFile
 import cv2
 import numpy as np
 import pytest
+from geometry import CAMERAS, FISHEYE, random_head
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.io import savemat
 from support import CAMERA
-from test_kernels import CAMERAS, FISHEYE, random_head
 
 from firstpose import Pose, PoseEstimator
 from firstpose._geometry.rotations import angle_between_deg, rotation_from_angles, rotation_from_rvec

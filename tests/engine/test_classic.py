@@ -9,11 +9,11 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
+from geometry import random_head, seeds
 from hypothesis import given
 from hypothesis import strategies as st
 from papers import baselines, contour
 from support import CAMERA
-from test_kernels import random_head, seeds
 
 from firstpose._classic import haar
 from firstpose._classic.fitter import classic_region, local_costs, probes_at, step_to_minima, tree_value

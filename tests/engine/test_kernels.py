@@ -3,12 +3,12 @@
 import cv2
 import numpy as np
 import pytest
+from geometry import CAMERAS, FISHEYE, random_head, seeds
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.ndimage import map_coordinates
 from support import CAMERA
 
-from firstpose import Camera
 from firstpose._cascade.descent import look, region_for
 from firstpose._cascade.features import PATCH_MM, integral_channels, point_features
 from firstpose._cascade.shape import deformed_mesh
@@ -22,16 +22,6 @@ from firstpose._model.file import shipped_model
 from firstpose._sampling.patch import GREY_SCALE, cut_region, sample_patch
 from firstpose._tracking.smoothing import filtered
 from firstpose.frame import grey_of
-
-seeds = st.integers(0, 2**32)
-DISTORTION = (-0.3, 0.1, 0.002, -0.001, -0.01, 0.02, 0.01, 0.003, 0.001, 0.002, -0.001, 0.001, 0.02, -0.03)
-CAMERAS = [Camera(640, 480, 500, 510, 310, 250, DISTORTION[:count]) for count in (0, 4, 5, 8, 12, 14)]
-FISHEYE = Camera(640, 480, 250, 251, 310, 250, (0.02, -0.01, 0.003, 0.001), fisheye=True)
-
-
-def random_head(rng):
-    rotation = rotation_from_angles(*rng.uniform(-1, 1, 3) * (75, 45, 45))
-    return np.array([*rotation.T, (*rng.uniform(-60, 60, 2), rng.uniform(450, 900))])
 
 
 @pytest.mark.parametrize("camera", [*CAMERAS, FISHEYE])

@@ -1,6 +1,4 @@
 import io
-import struct
-import zlib
 from contextlib import suppress
 from pathlib import Path
 
@@ -9,6 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from image_files import png_declaring
 from PIL import ExifTags, Image
 from support import assert_close
 
@@ -37,11 +36,6 @@ def picture(frame):
 def saved(picture, file_format, **options):
     picture.save(file := io.BytesIO(), file_format, **({"quality": 95} if file_format != "TIFF" else {}), **options)
     return file.getvalue()
-
-
-def png_declaring(width, height):
-    header = b"IHDR" + struct.pack(">IIBBBBB", width, height, 8, 0, 0, 0, 0)
-    return b"\x89PNG\r\n\x1a\n\0\0\0\x0d" + header + struct.pack(">I", zlib.crc32(header)) + b"\0\0\0\0IDAT\0\0\0\0"
 
 
 def with_focal_length(picture, focal_mm, taken=None):

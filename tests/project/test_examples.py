@@ -2,7 +2,6 @@
 
 import json
 import re
-import shlex
 import shutil
 import subprocess
 import sys
@@ -10,12 +9,11 @@ from pathlib import Path
 
 import cv2
 import pytest
+from documents import ROOT, commands_in
 from support import CAMERA, board_photos, room, running_server, scene, write_video
 
 from firstpose.calibration import Board, save_camera
 from firstpose.media import SAMPLE_PHOTO
-
-ROOT = Path(__file__).parents[2]
 
 
 def output_of(*command):
@@ -52,14 +50,6 @@ def test_the_python_in_the_docs_runs(page, server, frame, tmp_path, monkeypatch)
         cv2.imwrite(f"views/{index}.jpg", photo)
     assert blocks
     exec("\n".join(blocks).replace("http://127.0.0.1:8000", server.url), {})
-
-
-def commands_in(page, program):
-    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
-    lines = [shlex.split(line, comments=True) for block in blocks for line in block.splitlines()]
-    commands = [words[1:] for words in lines if words[:1] == [program]]
-    assert commands
-    return commands
 
 
 def test_the_commands_in_the_docs_run(run, frame):

@@ -18,9 +18,9 @@ import httpx2
 import pytest
 import uvicorn
 from fastapi.testclient import TestClient
+from image_files import png_declaring
 from PIL import Image
 from support import running_server
-from test_decoding import png_declaring
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 

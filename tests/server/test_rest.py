@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from camera_files import ROS
 from fastapi.testclient import TestClient
+from image_files import png_declaring
 from support import CAMERA, board_photos, room, scene
-from test_decoding import png_declaring
 
 from firstpose.calibration import Board
 from firstpose.calibration.files.reading import parse_camera

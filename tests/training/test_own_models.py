@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 import pytest
 from annotated import BOX_MM, box_folder, box_photo, box_pose, empty_frames, face_folder
+from documents import commands_in
 from support import CAMERA, assert_close, running_server
-from test_examples import commands_in
 
 from firstpose import Pose, PoseEstimator
 from firstpose._geometry.rotations import rotation_from_rvec

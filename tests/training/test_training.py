@@ -6,10 +6,10 @@ from zipfile import ZipFile
 import cv2
 import numpy as np
 import pytest
+from geometry import random_head
 from hypothesis import given
 from hypothesis import strategies as st
 from support import SAMPLE_EYES_PX, room
-from test_kernels import random_head
 
 from firstpose import Camera, PoseEstimator
 from firstpose._geometry.rotations import angle_between_deg, rotation_from_angles, rvec_from_rotation
