@@ -14,7 +14,7 @@ from rich.table import Table
 from typer import Argument, Option
 
 from firstpose import PoseEstimator
-from firstpose._model.file import SHIPPED_FILE, read_model
+from firstpose._model.file import SHIPPED_FILE, load_model
 from firstpose.errors import InputError
 from firstpose.media import SAMPLE_PHOTO
 from firstpose.media.files import check_writable, write_file
@@ -93,11 +93,11 @@ def train(
         from firstpose.training import custom, pipeline
         from firstpose.training.data import folders, meshes
 
-        base = {} if scratch or mesh else read_model(adapt or str(SHIPPED_FILE))[1]
+        base = None if scratch or mesh else load_model(adapt or str(SHIPPED_FILE))
         with folders.AnnotatedFolder(folder) as annotated:
             body = meshes.read_object(mesh) if mesh else None
             trained = custom.train(annotated, PRESETS[preset], method, base, body, seed)
-    pipeline.save_arrays(output, trained.arrays, force)
+    pipeline.save_model(trained.model, output, force)
     stdout.print(f"Wrote {output}, learned from {trained.n_training} images. On the held-out ones:")
     results = {"before": trained.base_held_out, "this model": trained.held_out}
     _print_summaries({name: result.summary() for name, result in results.items() if result})

@@ -17,7 +17,8 @@ from ._geometry.lens import project, ray_through
 from ._geometry.view import facing_head, take_step, view_of
 from ._locating.eye_finder import find_eyes
 from ._locating.proposer import EYE_DISTANCE_MM, propose
-from ._model.file import Model, load_model, shipped_model
+from ._model.file import load_model, shipped_model
+from ._model.model import Model
 from ._search.judge import NO_FACE_MM, expected_error_mm, judge_fit
 from ._search.search import Search
 from ._tracking.smoothing import filtered

@@ -9,7 +9,8 @@ from rich.progress import track
 
 from firstpose._geometry.body import Body
 from firstpose._geometry.view import PIVOT_MM, view_of
-from firstpose._model.file import Arrays, Model, model_from_arrays, shipped_model
+from firstpose._model.file import shipped_model
+from firstpose._model.model import Model
 from firstpose._sampling.patch import cut_region, sample_patch
 from firstpose.errors import InputError
 from firstpose.models.recipe import Recipe
@@ -30,18 +31,17 @@ _N_FAMILIARITY_IMAGES, _FAMILIAR_SHARE = 200, 0.95
 
 
 class Trained(NamedTuple):
-    arrays: Arrays
+    model: Model
     n_training: int
     held_out: Evaluation
     base_held_out: Evaluation | None
 
 
 def train(
-    folder: AnnotatedFolder, recipe: Recipe, method: Method, base: Arrays, body: Body | None = None, seed: int = 0
+    folder: AnnotatedFolder, recipe: Recipe, method: Method, base: Model | None, body: Body | None = None, seed: int = 0
 ) -> Trained:
-    """`base` is the model to adapt, or empty to start from scratch. `body` is an object in place of the face."""
-    base_model = model_from_arrays(base) if base else None
-    body = body or (base_model or shipped_model()).body
+    """`base` is the model to adapt, or None to start from scratch. `body` is an object in place of the face."""
+    body = body or (base or shipped_model()).body
     training, held_out = split_annotations(folder.usable_annotations())
     rng = np.random.default_rng(seed)
     data, tuning = (dataset_of(folder, rows, body, rng, part) for part, rows in enumerate((training, held_out)))
@@ -51,12 +51,12 @@ def train(
         return evaluate(folder, rows)
 
     base_finds_faces = False
-    if base_model:
+    if base:
         some = training[:: max(1, len(training) // _N_FAMILIARITY_IMAGES)]
-        base_finds_faces = bool(np.isfinite(evaluated(base_model, some).rotation_deg).mean() >= _FAMILIAR_SHARE)
-    arrays = Training(data, tuning, body, recipe, seed, method, base, base_finds_faces).run()
-    before = evaluated(base_model, held_out) if base_model else None
-    return Trained(arrays, len(training), evaluated(model_from_arrays(arrays), held_out), before)
+        base_finds_faces = bool(np.isfinite(evaluated(base, some).rotation_deg).mean() >= _FAMILIAR_SHARE)
+    model = Training(data, tuning, body, recipe, seed, method, base, base_finds_faces).run()
+    before = evaluated(base, held_out) if base else None
+    return Trained(model, len(training), evaluated(model, held_out), before)
 
 
 def split_annotations(rows: list[Annotation]) -> tuple[list[Annotation], list[Annotation]]:

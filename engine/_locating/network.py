@@ -56,6 +56,21 @@ def pack_network(layers: Sequence[Layer]) -> Network:
     return Network(np.array(shapes, np.int64), np.concatenate(weights), rounding_biases)
 
 
+def unpack_network(network: Network) -> list[Layer]:
+    """Layers that pack to this very network."""
+    layers = []
+    weights, biases, n_inputs = network.weights, network.biases, 1
+    for size, stride, padding, n_outputs in network.shapes.tolist():
+        own_weights, weights = np.split(weights, [size * size * n_inputs * n_outputs])
+        own_biases, biases = np.split(biases, [n_outputs])
+        fixed = own_weights.reshape(n_outputs // CHANNEL_BLOCK, -1, CHANNEL_BLOCK, 2).transpose(1, 3, 0, 2)
+        real_weights = fixed.reshape(size, size, n_inputs, n_outputs) / np.float32(2**_WEIGHT_BITS)
+        real_biases = (own_biases / 2**_WEIGHT_BITS - 0.5) / ACTIVATION_SCALE
+        layers.append(Layer(real_weights, real_biases, stride, padding))
+        n_inputs = n_outputs
+    return layers
+
+
 @kernel
 def run_network(network: Network, image: np.ndarray) -> np.ndarray:
     """Map an int16 image to (rows, columns, outputs), both times `ACTIVATION_SCALE`.

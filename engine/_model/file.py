@@ -1,100 +1,23 @@
-"""A model, and its file: plain arrays in an .npz, checked in full before any kernel sees them."""
+"""A model's file: an .npz of plain arrays, with no pickle."""
 
+import io
 import zlib
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
 from os import PathLike
-from typing import IO, NamedTuple
+from typing import IO
 from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 
-from firstpose._cascade.descent import Cascade
-from firstpose._cascade.features import N_FEATURES
-from firstpose._cascade.shape import ShapeModel
-from firstpose._cascade.trees import N_OUTPUTS, Trees
-from firstpose._classic.fitter import N_DIRECTIONS, Classic, LocalTrees
-from firstpose._classic.haar import N_HAAR
-from firstpose._geometry.body import N_TERMS, Body
-from firstpose._geometry.view import PIVOT_MM
-from firstpose._locating.eye_finder import CROP_PX
-from firstpose._locating.network import Layer, Network, pack_network
-from firstpose._locating.proposer import CELL_PX
-from firstpose._search.judge import N_EVIDENCE, Judge
 from firstpose.errors import InputError
 
-FORMAT_VERSION = 2
-N_FACE_VERTICES = 468
+from .layout import arrays_of, model_of
+from .migrations import FORMAT_VERSION, migrated
+from .model import Model
+
 SHIPPED_FILE = files("firstpose.models") / "face.npz"
-_MAX_UNPACKED_BYTES = 256 * 2**20
-
-Arrays = dict[str, np.ndarray]
-ModelFile = str | PathLike[str] | IO[bytes]
-Fitter = Cascade | Classic
-# Each array's type and shape. A name in a shape stands for the same size wherever it appears in the file.
-_Layout = dict[str, tuple[type, tuple[int | str, ...]]]
-
-_BODY: _Layout = {
-    "mesh_mm": (np.float64, ("vertices", 3)),
-    "triangles": (np.int64, ("triangles", 3)),
-    "pivot_mm": (np.float64, (3,)),
-    "perspective": (np.float64, (6, N_TERMS)),
-    "scale": (np.float64, ()),
-    "is_face": (np.bool_, ()),
-}
-_JUDGE: _Layout = {
-    "error_weights": (np.float64, (2,)),
-    "odds_weights": (np.float64, (3, N_EVIDENCE)),
-    "covariance": (np.float64, (6, 6)),
-    "gates": (np.float64, (4,)),
-}
-_STAGES: _Layout = {
-    "points_mm": (np.float64, ("points", 3)),
-    "patch_px": (np.int64, ("stages",)),
-    "cell_mm": (np.float64, ("stages",)),
-    "radius_mm": (np.float64, ("stages",)),
-}
-_SHAPE: _Layout = {"modes_mm": (np.float32, ("modes", "vertices", 3)), "mirror_signs": (np.float64, ("modes",))}
-_CLASSIC: _Layout = {
-    "points_mm": (np.float64, ("points", 3)),
-    "search_directions": (np.float64, ("points", N_DIRECTIONS, 3)),
-    "radius_mm": (np.float64, ("stages",)),
-    "n_used": (np.int64, ("trees",)),
-    "used": (np.int64, ("trees", "slots")),
-    "children": (np.int64, ("trees", "nodes")),
-    "split_slots": (np.int64, ("trees", "nodes")),
-    "split_values": (np.float32, ("trees", "nodes")),
-    "slopes": (np.float32, ("trees", "nodes", "slots")),
-    "intercepts": (np.float32, ("trees", "nodes")),
-}
-
-
-def forest_layout(prefix: str = "") -> _Layout:
-    stages, nodes, feature_nodes, leaves = (prefix + axis for axis in ("stages", "nodes", "feature nodes", "leaves"))
-    return {
-        f"{prefix}thresholds": (np.float32, (stages, "points", nodes)),
-        f"{prefix}blend_widths": (np.float32, (stages, "points", nodes)),
-        f"{prefix}directions": (np.int8, (stages, "points", feature_nodes, N_FEATURES)),
-        f"{prefix}weights": (np.int8, (stages, "points", leaves, N_FEATURES // 2, N_OUTPUTS, 2)),
-        f"{prefix}scales": (np.float32, (stages, "points", leaves, N_OUTPUTS)),
-        f"{prefix}constants": (np.float32, (stages, "points", leaves, N_OUTPUTS)),
-    }
-
-
-class Localiser(NamedTuple):
-    proposer: Network
-    eye_finder: Network
-
-
-@dataclass(frozen=True, eq=False)
-class Model:
-    body: Body
-    localiser: Localiser | None  # an object's model has none
-    fitter: Fitter
-    shape: ShapeModel | None  # without it the mesh is rigid
-    judge: Judge
+_MAX_UNPACKED_BYTES = 256 * 2**20  # ten times the shipped model, so that a zip bomb is refused unread
 
 
 @cache
@@ -103,118 +26,25 @@ def shipped_model() -> Model:
         return load_model(file)
 
 
-def load_model(file: ModelFile) -> Model:
-    return read_model(file)[0]
-
-
-def read_model(file: ModelFile) -> tuple[Model, Arrays]:
-    """The model, and its arrays in today's format."""
+def load_model(file: str | PathLike[str] | IO[bytes]) -> Model:
     try:
         with ZipFile(file) as archive:
             if sum(entry.file_size for entry in archive.infolist()) > _MAX_UNPACKED_BYTES:
                 raise InputError(f"it unpacks to over {_MAX_UNPACKED_BYTES >> 20} MB")
-            arrays = {name[:-4]: np.lib.format.read_array(archive.open(name)) for name in archive.namelist()}
-        if arrays["format_version"].tolist() == 1:  # always a face, and no correction for perspective
-            face = Body(arrays["mesh_mm"], arrays["triangles"], np.array(PIVOT_MM), np.zeros((6, N_TERMS)), 1.0, True)
-            arrays |= body_to_arrays(face)
-        return model_from_arrays(arrays), arrays
+            arrays = {
+                name.removesuffix(".npy"): np.lib.format.read_array(archive.open(name)) for name in archive.namelist()
+            }
+        return model_of(migrated(arrays))
     except KeyError as error:
         raise InputError(f"{file} is not a usable firstpose model: it has no array {error}") from error
     except (ValueError, TypeError, EOFError, MemoryError, RuntimeError, BadZipFile, zlib.error) as error:
         raise InputError(f"{file} is not a usable firstpose model: {error}") from error
 
 
-def body_to_arrays(body: Body) -> Arrays:
-    return {name: np.asarray(value) for name, value in (body._asdict() | {"format_version": FORMAT_VERSION}).items()}
-
-
-def model_from_arrays(arrays: Mapping[str, np.ndarray]) -> Model:
-    if arrays["format_version"].tolist() != FORMAT_VERSION:
-        raise InputError(f"its format is {arrays['format_version']}, and this release reads up to {FORMAT_VERSION}")
-    for name, array in arrays.items():
-        if array.dtype.kind not in "bi" and not (np.abs(array) < 1e30).all():
-            raise InputError(f"{name} holds a value that is not finite")
-    reader = _Reader(arrays)
-    body, judge, shape = reader.body(), Judge(*reader.checked(_JUDGE)), None
-    if (judge.error_weights < 0).any():
-        raise InputError("error_weights are negative")
-    fitter = reader.classic() if "search_directions" in arrays else Cascade(reader.trees(), body.is_face)
-    if "modes_mm" in arrays:
-        shape = ShapeModel(reader.trees("shape_"), *reader.checked(_SHAPE))
-        _require(len(shape.modes_mm) == N_OUTPUTS * len(shape.trees.weights), "its shape trees do not fit its modes")
-    return Model(body, localiser_from_arrays(arrays) if body.is_face else None, fitter, shape, judge)
-
-
-def _require(holds: object, complaint: str) -> None:
-    if not np.all(np.asarray(holds)):
-        raise InputError(complaint)
-
-
-class _Reader:
-    def __init__(self, arrays: Mapping[str, np.ndarray]) -> None:
-        self._arrays = arrays
-        self._sizes: dict[str, int] = {}
-
-    def checked(self, layout: _Layout) -> list[np.ndarray]:
-        for name, (dtype, shape) in layout.items():
-            array = self._arrays[name]
-            sized = zip(shape, array.shape, strict=False)
-            expected = tuple(self._sizes.setdefault(axis, n) if isinstance(axis, str) else axis for axis, n in sized)
-            if array.dtype != dtype or array.ndim != len(shape) or array.shape != expected or not array.size:
-                raise InputError(f"{name} is {array.dtype}{array.shape}, not {np.dtype(dtype)}{shape}")
-        return [np.asarray(self._arrays[name], order="C") for name in layout]
-
-    def body(self) -> Body:
-        mesh_mm, triangles, pivot_mm, perspective, scale, is_face = self.checked(_BODY)
-        _require(not is_face or len(mesh_mm) == N_FACE_VERTICES, f"a face's mesh has {N_FACE_VERTICES} vertices")
-        _require((triangles >= 0) & (triangles < len(mesh_mm)), "a triangle names a vertex that the mesh lacks")
-        _require(1e-6 < scale < 1e6, "its scale is absurd")
-        return Body(mesh_mm, triangles, pivot_mm, perspective, float(scale), bool(is_face))
-
-    def trees(self, prefix: str = "") -> Trees:
-        trees = Trees(*self.checked(_STAGES | forest_layout(prefix)))
-        n_nodes, n_feature_nodes, n_leaves = (self._sizes[prefix + a] for a in ("nodes", "feature nodes", "leaves"))
-        is_complete = not n_leaves & (n_leaves - 1) and n_feature_nodes <= n_nodes == n_leaves - 1
-        _require(is_complete, "its trees are not complete")
-        _require(np.isin(trees.patch_px, range(16, 257, 8)), "patch_px must be multiples of 8 from 16 to 256")
-        return trees
-
-    def classic(self) -> Classic:
-        points_mm, directions, radius_mm, *fields = self.checked(_CLASSIC)
-        trees, n_nodes = LocalTrees(*fields), self._sizes["nodes"]
-        _require(len(trees.used) == len(radius_mm) * len(points_mm) * N_DIRECTIONS, "it lacks a tree for some point")
-        _require((trees.n_used >= 0) & (trees.n_used <= self._sizes["slots"]), "n_used is out of range")
-        _require((trees.used >= 0) & (trees.used < N_HAAR), "a tree uses a feature that does not exist")
-        leads_down = (trees.children > np.arange(n_nodes)) & (trees.children < n_nodes - 1)
-        has_slot = (trees.split_slots >= 0) & (trees.split_slots < trees.n_used[:, None])
-        _require((trees.children == 0) | (leads_down & has_slot), "a tree's nodes do not form a tree")
-        return Classic(points_mm, directions, radius_mm, trees)
-
-
-def localiser_from_arrays(arrays: Mapping[str, np.ndarray]) -> Localiser:
-    proposer, eye_finder = (pack_network(layers_from_arrays(name, arrays)) for name in Localiser._fields)
-    strides_fit = proposer.shapes[:, 1].prod() == CELL_PX and _output_px(eye_finder, CROP_PX) == 1
-    _require(strides_fit, "its localiser's networks have the wrong strides")
-    return Localiser(proposer, eye_finder)
-
-
-def layers_to_arrays(name: str, layers: Sequence[Layer]) -> Arrays:
-    return {
-        f"{name}_{index}_{field}": np.asarray(value)
-        for index, layer in enumerate(layers)
-        for field, value in layer._asdict().items()
-    }
-
-
-def layers_from_arrays(name: str, arrays: Mapping[str, np.ndarray]) -> list[Layer]:
-    layers: list[Layer] = []
-    while not layers or f"{name}_{len(layers)}_weights" in arrays:
-        weights, biases, stride, padding = (arrays[f"{name}_{len(layers)}_{field}"] for field in Layer._fields)
-        layers.append(Layer(weights, biases, int(stride), int(padding)))
-    return layers
-
-
-def _output_px(network: Network, input_px: int) -> int:
-    for size, stride, padding, _ in network.shapes.tolist():
-        input_px = max(0, (input_px + 2 * padding - size) // stride + 1)
-    return input_px
+def model_bytes(model: Model) -> bytes:
+    """The content of the model's file."""
+    arrays = arrays_of(model)
+    model_of(arrays)  # a file that would be refused is never written
+    packed = io.BytesIO()
+    np.savez_compressed(packed, format_version=FORMAT_VERSION, **arrays)  # type: ignore[arg-type]
+    return packed.getvalue()

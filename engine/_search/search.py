@@ -11,7 +11,7 @@ from firstpose._geometry.lens import FX, FY, project
 from firstpose._geometry.view import facing_head, take_step, view_of
 from firstpose._locating.eye_finder import find_eyes
 from firstpose._locating.proposer import EYE_DISTANCE_MM, SCORE, Pyramid, X, largest_new_px_per_mm, level_sizes, propose
-from firstpose._model.file import Model
+from firstpose._model.model import Model
 from firstpose.errors import InputError
 from firstpose.frame import grey_of
 from firstpose.pose import Imaging, Pose, pose_from_head

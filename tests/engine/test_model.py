@@ -1,16 +1,17 @@
 import io
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from support import CAMERA, assert_close
 
-from firstpose import Pose, PoseEstimator
+from firstpose import InputError, Pose, PoseEstimator
 from firstpose._classic.fitter import Classic
-from firstpose._model.file import SHIPPED_FILE, body_to_arrays, load_model, model_from_arrays, read_model
-from firstpose.training.classic.learning import characteristic_directions, classic_to_arrays
+from firstpose._model.file import SHIPPED_FILE, load_model, model_bytes, shipped_model
+from firstpose._model.layout import arrays_of, model_of
+from firstpose._model.model import Model
+from firstpose.training.classic.learning import characteristic_directions
 from firstpose.training.classic.m5 import learn_m5, stacked
 
 # Every array of format 1, besides the networks' layers.
@@ -89,38 +90,50 @@ def test_a_format_1_file_still_gives_its_pose_and_its_rigid_mesh(arrays, estimat
     np.testing.assert_array_equal(pose.mesh_mm, arrays["mesh_mm"])
 
 
+def test_a_model_comes_back_from_its_file_as_it_was():
+    model = replace(shipped_model(), notes={"held out": ("caf\udce9.jpg", "b.png")})
+    again = load_model(io.BytesIO(model_bytes(model)))
+    assert again.notes == model.notes
+    np.testing.assert_equal(again.localiser, model.localiser)
+    np.testing.assert_equal(arrays_of(again), arrays_of(model))
+
+
 @cache
-def small_model(method):
-    arrays = read_model(str(SHIPPED_FILE))[1]
-    if method == "classic":
-        rng, shipped = np.random.default_rng(0), model_from_arrays(arrays)
-        features, points_mm = rng.normal(0, 20, (200, 450)).astype(np.float32), shipped.fitter.trees.points_mm[:6]
-        trees = stacked([learn_m5(features, np.abs(features[:, 449] + features[:, 0]))] * 18)
-        classic = Classic(points_mm, characteristic_directions(points_mm), np.array([10.0]), trees)
-        own = classic_to_arrays(classic) | shipped.judge._asdict() | {"gates": np.full(4, -99.0)}
-        arrays = body_to_arrays(shipped.body._replace(is_face=False)) | own
-    assert model_from_arrays(arrays)
-    return arrays
+def arrays_for(method):
+    shipped = shipped_model()
+    if method == "cascade":
+        return arrays_of(shipped)
+    features = np.random.default_rng(0).normal(0, 20, (200, 450)).astype(np.float32)
+    points_mm = shipped.fitter.trees.points_mm[:6]
+    trees = stacked([learn_m5(features, np.abs(features[:, 449] + features[:, 0]))] * 18)
+    classic = Classic(points_mm, characteristic_directions(points_mm), np.array([10.0]), trees)
+    trusting = shipped.judge._replace(gates=np.full_like(shipped.judge.gates, -99.0))
+    return arrays_of(Model(shipped.body._replace(is_face=False), None, classic, None, trusting))
 
 
+def spoiled(rng, array):
+    if array.ndim and rng.random() < 0.25:
+        return np.delete(array, 0, rng.integers(array.ndim))
+    value = np.array(rng.choice([0, 1, -1, 2, 256, 449, -1e9, 1e18, 1e-30])).astype(array.dtype)
+    return np.where(rng.random(array.shape, np.float32) < rng.choice([0.02, 1]), value, array)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")  # absurd values overflow, which is their purpose
 @pytest.mark.parametrize("method", ["cascade", "classic"])
-@given(st.data())
-def test_a_hostile_model_is_refused_or_harmless(frame, method, data):
-    """Spoils one array of a model. With NUMBA_BOUNDSCHECK=1, as in CI, a read out of bounds would raise."""
-    arrays = small_model(method)
-    name = data.draw(st.sampled_from(sorted(arrays)))
-    array, rng = arrays[name].copy(), np.random.default_rng(data.draw(st.integers(0, 99)))
-    if array.ndim and data.draw(st.integers(0, 3)) == 0:
-        array = np.delete(array, 0, rng.integers(array.ndim))
-    else:
-        value = np.array(data.draw(st.sampled_from([0, 1, -1, 2, 256, 449, -1e9, 1e18, 1e-30]))).astype(array.dtype)
-        array = np.where(rng.random(array.shape) < data.draw(st.sampled_from([0.02, 1])), value, array)
-    try:
-        estimator = PoseEstimator(CAMERA, model=model_from_arrays(arrays | {name: array}))
-    except (ValueError, KeyError):
-        return
-    guess = Pose(np.eye(3), (0, 0, 600))
-    assert estimator.objective(frame, guess) >= 0
-    if pose := estimator.refine(frame, guess):
-        assert np.isfinite(pose.matrix).all()
-        assert pose.landmarks.shape == (468, 2)
+def test_a_model_with_one_spoiled_array_is_refused_or_harmless(frame, method):
+    """With NUMBA_BOUNDSCHECK=1, as in CI, a read out of bounds would raise."""
+    arrays, rng, guess = arrays_for(method), np.random.default_rng(0), Pose(np.eye(3), (0, 0, 600))
+    outcomes = {"refused": 0, "ran": 0}
+    for name in np.resize(sorted(arrays), max(60, len(arrays))):
+        try:
+            model = model_of(arrays | {name: spoiled(rng, arrays[name])})
+        except (InputError, KeyError):  # a missing array, which `load_model` names
+            outcomes["refused"] += 1
+            continue
+        outcomes["ran"] += 1
+        estimator = PoseEstimator(CAMERA, model=model)
+        assert estimator.objective(frame, guess) >= 0
+        if pose := estimator.refine(frame, guess):
+            assert np.isfinite(pose.matrix).all()
+            assert pose.landmarks.shape == (468, 2)
+    assert min(outcomes.values()) >= 10, outcomes

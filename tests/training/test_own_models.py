@@ -13,7 +13,7 @@ from support import CAMERA, assert_close, running_server
 
 from firstpose import Pose, PoseEstimator
 from firstpose._geometry.rotations import rotation_from_rvec
-from firstpose._model.file import SHIPPED_FILE, model_from_arrays, read_model
+from firstpose._model.file import model_bytes, shipped_model
 from firstpose.models.recipe import PRESETS
 from firstpose.server.client import Client
 from firstpose.training.custom import train
@@ -57,11 +57,11 @@ def test_a_familiar_domain_keeps_the_localiser_and_learns_the_labels_own_zero(tm
     folder, turn = AnnotatedFolder(face_folder(tmp_path / "faces", 40)), rotation_from_rvec((0.12, 0, 0))
     rows = [replace(r, label=Label(r.label.rotation @ turn, *r.label[1:])) for r in folder.annotations()]
     write_annotations(folder.table_path, rows)
-    base = read_model(str(SHIPPED_FILE))[1]
+    base = shipped_model()
     trained = train(folder, PRESETS["quick"].scaled(0.3), "cascade", base)
     assert trained.held_out.summary()["median_deg"] < 0.5 * trained.base_held_out.summary()["median_deg"]
-    np.testing.assert_array_equal(trained.arrays["proposer_0_weights"], base["proposer_0_weights"])
-    estimator = PoseEstimator(model=model_from_arrays(trained.arrays))
+    assert trained.model.localiser is base.localiser
+    estimator = PoseEstimator(model=trained.model)
     assert not any(map(estimator.estimate, empty_frames()))
 
 
@@ -87,13 +87,13 @@ def test_a_rendered_box_is_fitted_through_refine(run, tmp_path):
 @pytest.fixture(scope="module")
 def classic(tmp_path_factory):
     folder = AnnotatedFolder(face_folder(tmp_path_factory.mktemp("classic"), 40))
-    return folder.path, train(folder, PRESETS["quick"].scaled(0.5), "classic", read_model(str(SHIPPED_FILE))[1]).arrays
+    return folder.path, train(folder, PRESETS["quick"].scaled(0.5), "classic", shipped_model()).model
 
 
 def test_a_classic_model_is_a_file_like_any_other(run, classic):
-    folder, arrays = classic
-    np.savez_compressed("classic.npz", **arrays)
-    assert len(arrays["points_mm"]) == 214
+    folder, model = classic
+    Path("classic.npz").write_bytes(model_bytes(model))
+    assert len(model.fitter.points_mm) == 214
     result = held_out(run, folder, "--model", "classic.npz")
     assert (result["found_pct"], result["median_point_mm"] < 4) == (100, True)
     assert not any(map(PoseEstimator(model="classic.npz").estimate, empty_frames()))

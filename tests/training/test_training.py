@@ -14,8 +14,8 @@ from support import SAMPLE_EYES_PX, room
 from firstpose import Camera, PoseEstimator
 from firstpose._geometry.rotations import angle_between_deg, rotation_from_angles, rvec_from_rotation
 from firstpose._geometry.view import PIVOT_MM, take_step, view_of
-from firstpose._locating.network import ACTIVATION_SCALE, pack_network, run_network
-from firstpose._model.file import SHIPPED_FILE, layers_from_arrays, load_model, read_model, shipped_model
+from firstpose._locating.network import ACTIVATION_SCALE, pack_network, run_network, unpack_network
+from firstpose._model.file import load_model, shipped_model
 from firstpose.training.cascade.regression import CONSTANT, N_INPUTS, LeafRegression
 from firstpose.training.cascade.samples import nudged_head, step_between
 from firstpose.training.data.dataset import load_datasets
@@ -181,7 +181,7 @@ def test_adapting_a_network_starts_from_what_it_computed():
     torch = pytest.importorskip("torch", reason="needs the train extra")
     from firstpose.training.localiser.networks import learn_network
 
-    layers = layers_from_arrays("proposer", read_model(str(SHIPPED_FILE))[1])
+    layers = unpack_network(shipped_model().localiser.proposer)
     images, outputs = np.random.default_rng(0).integers(-300, 300, (64, 32, 32), np.int16), []
 
     def batch_loss(_, network):

@@ -11,7 +11,7 @@ from firstpose._cascade.trees import Trees
 from firstpose._geometry.view import LEVER_MM, mirrored_step, mirrored_view, take_step, view_of
 from firstpose._locating.eye_finder import find_eyes
 from firstpose._locating.proposer import NOMINAL_PX_PER_MM
-from firstpose._model.file import Localiser
+from firstpose._model.model import Localiser
 from firstpose._sampling.patch import sample_patch
 from firstpose.models.recipe import Stage
 from firstpose.training.data.dataset import Dataset

@@ -3,8 +3,8 @@
 import numpy as np
 
 from firstpose._cascade.descent import Cascade
+from firstpose._cascade.shape import ShapeModel
 from firstpose._cascade.trees import N_OUTPUTS
-from firstpose._model.file import Arrays
 from firstpose.training.data.dataset import Dataset
 from firstpose.training.synthesis.scenes import SCENE_LENS, Portraits
 from firstpose.training.workers import collect
@@ -28,7 +28,9 @@ def symmetric_modes(data: Dataset) -> tuple[np.ndarray, np.ndarray]:
     return (vectors[leading] * is_real[:, None]).reshape(N_MODES, -1, 3), np.where(leading < len(sizes) / 2, 1.0, -1.0)
 
 
-def learn_shapes(data: Dataset, portraits: Portraits, cascade: Cascade, count: int, seed: tuple[int, ...]) -> Arrays:
+def learn_shapes(
+    data: Dataset, portraits: Portraits, cascade: Cascade, count: int, seed: tuple[int, ...]
+) -> ShapeModel:
     modes, signs = symmetric_modes(data)
     to_amounts, shaped = np.tensordot(data.mesh.modes, modes, ((1, 2), (1, 2))), np.flatnonzero(portraits.has_shape)
 
@@ -49,5 +51,5 @@ def learn_shapes(data: Dataset, portraits: Portraits, cascade: Cascade, count: i
     for group in np.split(amounts, N_MODES // N_OUTPUTS, 1):
         rng, targets = np.random.default_rng((*seed, 1)), group.copy()
         forests.append(learn_forest("Shape", rng, inputs, targets, np.ones_like(targets), (), _VIEW_LEVELS))
-    trees = {f"shape_{name}": np.array(field) for name, *field in zip(Forest._fields, *forests, strict=True)}
-    return trees | {"modes_mm": modes.astype(np.float32), "mirror_signs": signs}
+    stacked = {name: np.array([getattr(forest, name) for forest in forests]) for name in Forest._fields}
+    return ShapeModel(cascade.trees._replace(**stacked), modes.astype(np.float32), signs)

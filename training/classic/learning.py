@@ -10,7 +10,6 @@ from rich.progress import track
 
 from firstpose._classic.fitter import N_DIRECTIONS, Classic, LocalTrees, classic_region, probes_at
 from firstpose._classic.haar import N_HAAR, haar_features, integral_images
-from firstpose._model.file import Arrays
 from firstpose.training.data.dataset import Face, Mesh
 from firstpose.training.points import spread_points_mm
 from firstpose.training.synthesis.scenes import SCENE_LENS, Placed
@@ -91,8 +90,3 @@ def learn_classic(
         label = f"Trees for {radius_mm:g} mm"
         trees += learn_local_trees(label, examples_of(faces, points_mm, directions, radius_mm), N_DIRECTIONS, offered)
     return Classic(points_mm, directions, np.array(radii_mm, float), stacked(trees))
-
-
-def classic_to_arrays(classic: Classic) -> Arrays:
-    own = {"points_mm": classic.points_mm, "search_directions": classic.directions, "radius_mm": classic.radius_mm}
-    return own | classic.trees._asdict()
