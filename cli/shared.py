@@ -17,7 +17,7 @@ from firstpose._locating.proposer import EYE_DISTANCE_MM
 from firstpose.calibration import load_camera
 from firstpose.calibration.boards import parse_size
 from firstpose.errors import InputError
-from firstpose.media.sources import images_in
+from firstpose.media.reading.decoding import images_in
 
 # Users' file names pass through these, so brackets must not be read as markup.
 stdout = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)

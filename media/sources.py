@@ -10,10 +10,9 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from natsort import natsorted
 
 from firstpose.errors import InputError
-from firstpose.media.reading.decoding import is_image_name, read_photo
+from firstpose.media.reading.decoding import images_in, read_photo
 
 _RETRY_S = 0.5
 _NETWORK_TIMEOUT_MS = 5000
@@ -31,14 +30,6 @@ class Source(NamedTuple):
     n_frames: int | None
     fps: float
     is_live: bool
-
-
-def images_in(folder: Path) -> list[Path]:
-    """In natural order, so that 2.png comes before 10.png."""
-    paths = list(filter(is_image_name, folder.iterdir()))
-    if not paths:
-        raise InputError(f"{folder} holds no images")
-    return natsorted(paths)
 
 
 def open_source(name: str, folder_fps: float = 30.0, stop: threading.Event | None = None) -> Source:
