@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from firstpose import Pose, PoseEstimator
-from firstpose.media.exports.results import FrameResult, frame_result, photo_result
+from firstpose.media.exports.results import FrameResult, frame_result
 
 from .sources import SourceFrame
 
@@ -23,6 +23,6 @@ def track(
     stream, next_number = estimator.stream(smooth, max_faces), 0
     for number, timestamp_s, image in frames:
         poses = stream.update_all(image, timestamp_s)
-        seen = photo_result(poses, estimator.camera_for(image.shape[1], image.shape[0]))
-        yield Tracked(image, poses, frame_result(seen, stream, number, number - next_number, timestamp_s))
+        camera = estimator.camera_for(image.shape[1], image.shape[0])
+        yield Tracked(image, poses, frame_result(poses, stream, camera, number, number - next_number, timestamp_s))
         next_number = number + 1

@@ -6,9 +6,8 @@ import numpy as np
 from firstpose import Pose
 from firstpose.errors import InputError
 
-AXIS_MM = 70.0
-# The head's x and y axes, then the nose's direction, which is -z.
-AXES_MM = np.array([[0, 0, 0], [1, 0, 0], [0, 1, 0], [0, 0, -1.5]]) * AXIS_MM
+from .results import AXES_MM
+
 _AXIS_COLOURS = (70, 70, 255), (90, 220, 90), (255, 160, 60)
 _MESH_COLOUR = (255, 245, 200)
 _SUBPIXEL_BITS = 4

@@ -1,17 +1,28 @@
-"""Results as plain data: the JSON of the service and the command."""
+"""Results as plain data: the JSON of the service and the command.
 
-from collections.abc import Sequence
+The server's client imports this module, so it loads neither numba nor a decoder.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from functools import lru_cache
-from typing import Literal, NotRequired
+from typing import TYPE_CHECKING, Literal, NotRequired, cast
 
+import numpy as np
 from typing_extensions import TypedDict
 
-from firstpose import Camera, Pose, Stream
-from firstpose._geometry.rotations import angles_from_rotation, quaternion_from_rotation
+from firstpose import Camera, Pose
 from firstpose.camera import CameraSource
 from firstpose.stream import State
 
-from .drawing import AXES_MM
+if TYPE_CHECKING:
+    from firstpose import Stream
+
+# The origin, the tips of the head's x and y axes, then the nose's direction, which is -z.
+AXES_MM = np.array([[0, 0, 0], [70, 0, 0], [0, 70, 0], [0, 0, -105.0]])
+
+# What is wrong with a source's frame. Only one "after_damage" has a picture, which may show traces of earlier frames.
+Fault = Literal["damaged", "after_damage", "disconnected"]
 
 
 class Placement(TypedDict):
@@ -71,16 +82,17 @@ class FrameResult(PhotoResult):
     dropped: int
     timestamp_s: float
     state: State
+    fault: NotRequired[Fault]
     id: NotRequired[int | str]
     processing_ms: NotRequired[float]
 
 
 def placement_of(pose: Pose) -> Placement:
-    yaw_deg, pitch_deg, roll_deg = angles_from_rotation(pose.rotation)
+    yaw_deg, pitch_deg, roll_deg = pose.angles_deg
     return {
         "rotation": pose.rotation.tolist(),
         "translation_mm": pose.translation_mm.tolist(),
-        "quaternion_xyzw": quaternion_from_rotation(pose.rotation),
+        "quaternion_xyzw": pose.quaternion_xyzw.tolist(),
         "yaw_deg": yaw_deg,
         "pitch_deg": pitch_deg,
         "roll_deg": roll_deg,
@@ -105,19 +117,7 @@ def face_of(pose: Pose, landmarks: bool = False, covariance: bool = False) -> Fa
 
 
 def camera_used(camera: Camera) -> CameraUsed:
-    return {
-        "width": camera.width,
-        "height": camera.height,
-        "fx": camera.fx,
-        "fy": camera.fy,
-        "cx": camera.cx,
-        "cy": camera.cy,
-        "distortion": list(camera.distortion),
-        "fisheye": camera.fisheye,
-        "fov_deg": _fov_deg(camera),
-        "source": camera.source,
-        "rescaled": camera.rescaled,
-    }
+    return {**_described(camera), "distortion": list(camera.distortion)}
 
 
 def photo_result(
@@ -126,20 +126,43 @@ def photo_result(
     return {"faces": [face_of(pose, landmarks, covariance) for pose in poses], "camera": camera_used(camera)}
 
 
-def frame_result(seen: PhotoResult, stream: Stream, frame: int, dropped: int, timestamp_s: float) -> FrameResult:
-    """`seen` holds the poses that the stream has just returned."""
-    for face, (face_id, state) in zip(seen["faces"], stream.states.items(), strict=True):
-        face["id"], face["state"] = face_id, state
+def frame_result(
+    poses: Sequence[Pose],
+    stream: "Stream | Mapping[int, State]",
+    camera: Camera,
+    frame: int,
+    dropped: int,
+    timestamp_s: float,
+    *,
+    landmarks: bool = False,
+    covariance: bool = False,
+    centre: Pose | None = None,
+) -> FrameResult:
+    """The result for the poses of a stream's frame.
+
+    `stream` is the one that has just returned them, or the `states` that it had then. With a `centre`, each face also
+    has its pose relative to that.
+    """
+    states = stream if isinstance(stream, Mapping) else stream.states
+    faces = []
+    for pose, (face_id, state) in zip(poses, states.items(), strict=True):
+        face = face_of(pose, landmarks, covariance)
+        face["id"] = face_id
+        face["state"] = state
+        if centre is not None:
+            face["recentred"] = placement_of(pose.relative_to(centre))
+        faces.append(face)
     return {
         "type": "result",
         "frame": frame,
         "dropped": dropped,
         "timestamp_s": timestamp_s,
-        "state": stream.state,
-        **seen,
+        "state": "acquired" if "acquired" in states.values() else "tracking" if faces else "lost",
+        "faces": faces,
+        "camera": camera_used(camera),
     }
 
 
 @lru_cache(256)
-def _fov_deg(camera: Camera) -> float:
-    return camera.fov_deg
+def _described(camera: Camera) -> CameraUsed:
+    return cast(CameraUsed, asdict(camera) | {"fov_deg": camera.fov_deg})

@@ -9,7 +9,7 @@ import numpy as np
 from firstpose import Pose, PoseEstimator, Stream
 from firstpose.errors import InputError
 from firstpose.frame import check_size
-from firstpose.media.exports.results import FrameResult, frame_result, photo_result, placement_of
+from firstpose.media.exports.results import FrameResult, frame_result
 from firstpose.media.reading.decoding import Photo, check_byte_count
 from firstpose.server.metrics import Metrics
 from firstpose.server.schema import CONTROL, Configure, Label, StreamOptions
@@ -100,16 +100,22 @@ class Session:
         self._metrics.record("stream", len(poses), decoded_s - start_s, end_s - decoded_s)
 
         camera = tracker.estimator.camera_for(frame.shape[1], frame.shape[0])
-        seen = photo_result(poses, camera, options.landmarks, options.covariance)
-        result = frame_result(seen, tracker.stream, job.number, n_dropped, job.timestamp_s)
+        if poses and tracker.recentre_from is not None and job.number >= tracker.recentre_from:
+            tracker.centre, tracker.recentre_from = poses[0], None
+        result = frame_result(
+            poses,
+            tracker.stream,
+            camera,
+            job.number,
+            n_dropped,
+            job.timestamp_s,
+            landmarks=options.landmarks,
+            covariance=options.covariance,
+            centre=tracker.centre,
+        )
         result["processing_ms"] = round(1000 * (end_s - start_s), 3)
         if job.id is not None:
             result["id"] = job.id
-        if poses and tracker.recentre_from is not None and job.number >= tracker.recentre_from:
-            tracker.centre, tracker.recentre_from = poses[0], None
-        if tracker.centre is not None:
-            for face, pose in zip(result["faces"], poses, strict=True):
-                face["recentred"] = placement_of(pose.relative_to(tracker.centre))
         return result
 
     def _new_tracker(self, options: StreamOptions) -> _Tracker:
