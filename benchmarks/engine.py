@@ -53,7 +53,7 @@ def face_mesh_ms():
 
 def stage_ms(run, images):
     from firstpose._cascade import descent as cascade
-    from firstpose._search import search
+    from firstpose._search import fitting, search
 
     spent_s = Counter()
 
@@ -70,7 +70,7 @@ def stage_ms(run, images):
 
     with ExitStack() as stack:
         for name in STAGES:
-            module = search if hasattr(search, name) else cascade
+            module = next(module for module in (search, fitting, cascade) if hasattr(module, name))
             stack.enter_context(patch.object(module, name, timed(module, name)))
         for image in images:
             run(image)

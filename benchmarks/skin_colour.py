@@ -19,8 +19,8 @@ from firstpose._cascade.descent import region_for
 from firstpose._cascade.features import PATCH_MM
 from firstpose._geometry.view import LEVER_MM, MIRROR_SIGNS, PIVOT_MM, mirrored_view, view_of
 from firstpose._sampling.patch import sample_patch
+from firstpose._search.imaging import head_from_pose
 from firstpose.media import Photo
-from firstpose.pose import head_from_pose
 from firstpose.training.cascade.samples import step_between
 from firstpose.training.data.dataset import Dataset, Face, load_datasets
 from firstpose.training.data.folders import AnnotatedFolder

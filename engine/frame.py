@@ -2,13 +2,10 @@
 
 import cv2
 import numpy as np
-from numba import uint16
 
-from ._compiling.jit import kernel
 from .errors import InputError
 
 MAX_PIXELS = 120_000_000
-BLUE, GREEN, RED = 29, 150, 77  # their shares of luma, in 256ths
 
 
 def check_size(width: int, height: int) -> None:
@@ -33,20 +30,13 @@ def checked_frame(frame: np.ndarray) -> np.ndarray:
 
 
 def grey_of(image: np.ndarray) -> np.ndarray:
+    """A frame's luma, as a contiguous (height, width) array."""
     frame = checked_frame(image)
     if frame.shape[2] == 1:
         return np.ascontiguousarray(frame[..., 0])
+    from ._sampling.luma import luma_of  # here, so that importing this module loads no numba
+
     bgr = cv2.cvtColor(frame, cv2.COLOR_BGRA2BGR) if frame.shape[2] == 4 else np.ascontiguousarray(frame)
     values = bgr.reshape(-1)
     values.flags.writeable = False  # or a read-only frame would need a second compiled version
-    return _luma(values).reshape(frame.shape[:2])
-
-
-@kernel
-def _luma(bgr: np.ndarray) -> np.ndarray:
-    """In 16 bits, which takes 60% of OpenCV's time and is within one grey level of it."""
-    grey = np.empty(len(bgr) // 3, np.uint8)
-    for x in range(len(grey)):
-        total = uint16(BLUE * bgr[3 * x]) + uint16(GREEN * bgr[3 * x + 1]) + uint16(RED * bgr[3 * x + 2])
-        grey[x] = uint16(total + uint16(128)) >> uint16(8)
-    return grey
+    return luma_of(values).reshape(frame.shape[:2])

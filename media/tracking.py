@@ -20,7 +20,7 @@ class Tracked(NamedTuple):
 def track(
     estimator: PoseEstimator, frames: Iterable[SourceFrame], smooth: bool = True, max_faces: int = 1
 ) -> Iterator[Tracked]:
-    stream, next_number = estimator.stream(smooth, max_faces), 0
+    stream, next_number = estimator.stream(smooth=smooth, max_faces=max_faces), 0
     for number, timestamp_s, image in frames:
         poses = stream.update_all(image, timestamp_s)
         camera = estimator.camera_for(image.shape[1], image.shape[0])

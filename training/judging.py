@@ -12,8 +12,8 @@ from firstpose._geometry.view import LEVER_MM, MIRROR_SIGNS, facing_head, view_o
 from firstpose._locating.eye_finder import HOPELESS_LOGIT, find_eyes
 from firstpose._locating.proposer import SCORE, X
 from firstpose._model.model import Fitter, Localiser
-from firstpose._search.findings import sideways_gap_mm
 from firstpose._search.judge import Judge, error_terms_mm2, evidence, expected_error_mm
+from firstpose._search.overlap import sideways_gap_mm
 from firstpose.errors import InputError
 from firstpose.training.cascade.samples import guess_near, nudged_head, step_between
 from firstpose.training.data.dataset import Dataset

@@ -9,7 +9,8 @@ import cv2
 import numpy as np
 
 from firstpose import Camera
-from firstpose._geometry.lens import make_lens, ray_through
+from firstpose._geometry.lens import ray_through
+from firstpose._geometry.lens_layout import make_lens
 
 from .detection import BoardView
 from .fitting import FISHEYE_TERMS, PINHOLE_TERMS, LensFit, fit_lens, rms

@@ -5,17 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from firstpose._compiling.jit import kernel
+from firstpose._compiling.jit import helper, kernel
 from firstpose._compiling.vectors import length
-from firstpose._geometry.view import MIRROR_SIGNS, mirrored_view, take_step, view_of
+from firstpose._geometry.view import Head, mirrored_step, mirrored_view, take_step, view_of
 from firstpose._sampling.patch import Region, cut_region
 
 from .features import N_FEATURES, PATCH_MM, point_features
-from .trees import FACENESS, LOG_ERROR, N_OUTPUTS, Trees, evaluate_trees
+from .trees import FACENESS, LOG_ERROR, Trees, evaluate_trees
 
 MIRROR_OVERLAP_RAD = math.radians(8)  # the trees know yaws down to minus this, so both sides can see a frontal face
-_REGION_MM_PER_PX = 2.7
-_MOST_RETREATS = 3
+REGION_MM_PER_PX = 2.7  # a pixel of the finest stage's patch
+REGION_REACH_MM = 0.58 * PATCH_MM  # half a patch, and room for the head to move
+_MOST_RETREATS = 3  # bounds the time that a start without a face can take
 _RESUME_STAGES = 2  # a stream runs at least this many, so that the last frame's answer is forgotten
 _SETTLED_MM = 3.5  # a longer last step means that the fit came from far away, and has not arrived
 
@@ -36,47 +37,65 @@ class Cascade(NamedTuple):
     trees: Trees
     is_symmetric: bool
 
-    def fit(
-        self, frame: np.ndarray, lens: np.ndarray, head: np.ndarray, is_near: bool
-    ) -> tuple[np.ndarray, SampledFeatures]:
+    def fit(self, frame: np.ndarray, lens: np.ndarray, head: Head, is_near: bool) -> tuple[np.ndarray, SampledFeatures]:
         """Move the head onto the face, and return the last look. From near, the early stages are skipped."""
-        resumed = max(0, len(self.trees.cell_mm) - _RESUME_STAGES)
-        outputs, sampled = descend(*self, resumed if is_near else 0, region_for(frame, lens, head), head)
+        late_stage = max(0, len(self.trees.cell_mm) - _RESUME_STAGES)
+        first_stage = late_stage if is_near else 0
+        outputs, sampled = descend(self.trees, self.is_symmetric, first_stage, region_for(frame, lens, head), head)
         if outputs[FACENESS] > 0 and step_size_mm(outputs) > _SETTLED_MM:
-            return descend(*self, resumed, region_for(frame, lens, head), head)
+            return descend(self.trees, self.is_symmetric, late_stage, region_for(frame, lens, head), head)
         return outputs, sampled
 
-    def outputs_at(self, frame: np.ndarray, lens: np.ndarray, head: np.ndarray) -> np.ndarray:
-        return look(*self, len(self.trees.cell_mm) - 1, region_for(frame, lens, head), head)[0]
+    def outputs_at(self, frame: np.ndarray, lens: np.ndarray, head: Head) -> np.ndarray:
+        """The last stage's outputs, without moving the head."""
+        last_stage = len(self.trees.cell_mm) - 1
+        return look(self.trees, self.is_symmetric, last_stage, region_for(frame, lens, head), head)[0]
 
 
-def region_for(frame: np.ndarray, lens: np.ndarray, head: np.ndarray) -> Region:
-    return cut_region(frame, lens, head, 0.58 * PATCH_MM, _REGION_MM_PER_PX)
+def region_for(frame: np.ndarray, lens: np.ndarray, head: Head) -> Region:
+    return cut_region(frame, lens, head, REGION_REACH_MM, REGION_MM_PER_PX)
 
 
 @kernel
 def look(
-    trees: Trees, is_symmetric: bool, stage: int, region: Region, head: np.ndarray
+    trees: Trees, is_symmetric: bool, stage: int, region: Region, head: Head
 ) -> tuple[np.ndarray, SampledFeatures]:
-    """A stage's outputs, with the step in the unmirrored view.
+    """A stage's outputs, with the step in the unmirrored view, and the features that gave them."""
+    sampled = sample_features(trees, is_symmetric, stage, region, head)
+    return outputs_from(trees, stage, sampled), sampled
 
-    The last stage blends both sides near the front, so that the pose does not jump where they meet.
-    """
-    front = view_of(head)
-    plain_share = 1.0 if front.yaw_rad >= 0 or not is_symmetric else 0.0
-    if is_symmetric and stage == len(trees.cell_mm) - 1 and abs(front.yaw_rad) < MIRROR_OVERLAP_RAD:
-        plain_share = 0.5 + 0.5 * front.yaw_rad / MIRROR_OVERLAP_RAD
-    outputs = np.zeros(N_OUTPUTS)
+
+@helper
+def sample_features(trees: Trees, is_symmetric: bool, stage: int, region: Region, head: Head) -> SampledFeatures:
+    """The last stage takes both sides near the front, so that the pose does not jump where they meet."""
+    view = view_of(head)
+    if not is_symmetric:
+        plain_share = 1.0
+    elif stage == len(trees.cell_mm) - 1 and abs(view.yaw_rad) < MIRROR_OVERLAP_RAD:
+        plain_share = 0.5 + 0.5 * view.yaw_rad / MIRROR_OVERLAP_RAD
+    else:
+        plain_share = 1.0 if view.yaw_rad >= 0 else 0.0
+
     plain = mirrored = np.empty((0, N_FEATURES), np.int16)
-    for side, share in ((1.0, plain_share), (-1.0, 1 - plain_share)):
-        if share > 0:
-            view = front if side > 0 else mirrored_view(front)
-            features = point_features(region, view, trees.points_mm, trees.patch_px[stage], trees.cell_mm[stage])
-            plain, mirrored = (features, mirrored) if side > 0 else (plain, features)
-            seen = evaluate_trees(trees, stage, features, view.yaw_rad, view.pitch_rad)
-            for index in range(N_OUTPUTS):
-                outputs[index] += share * seen[index] * (MIRROR_SIGNS[index] if side < 0 and index < 6 else 1.0)
-    return outputs, SampledFeatures(plain, mirrored, plain_share, front.yaw_rad, front.pitch_rad)
+    if plain_share > 0:
+        plain = point_features(region, view, trees.points_mm, trees.patch_px[stage], trees.cell_mm[stage])
+    if plain_share < 1:
+        mirror = mirrored_view(view)
+        mirrored = point_features(region, mirror, trees.points_mm, trees.patch_px[stage], trees.cell_mm[stage])
+    return SampledFeatures(plain, mirrored, plain_share, view.yaw_rad, view.pitch_rad)
+
+
+@helper
+def outputs_from(trees: Trees, stage: int, sampled: SampledFeatures) -> np.ndarray:
+    """The two sides' outputs, blended by their shares."""
+    if sampled.plain_share >= 1:
+        return evaluate_trees(trees, stage, sampled.plain, sampled.yaw_rad, sampled.pitch_rad)
+    outputs = mirrored_step(evaluate_trees(trees, stage, sampled.mirrored, -sampled.yaw_rad, sampled.pitch_rad))
+    if sampled.plain_share > 0:
+        plain = evaluate_trees(trees, stage, sampled.plain, sampled.yaw_rad, sampled.pitch_rad)
+        for index in range(len(outputs)):
+            outputs[index] += sampled.plain_share * (plain[index] - outputs[index])
+    return outputs
 
 
 @kernel
@@ -86,22 +105,26 @@ def step_size_mm(step: np.ndarray) -> float:
 
 @kernel
 def descend(
-    trees: Trees, is_symmetric: bool, first_stage: int, region: Region, head: np.ndarray
+    trees: Trees, is_symmetric: bool, first_stage: int, region: Region, head: Head
 ) -> tuple[np.ndarray, SampledFeatures]:
     """Move the head through the stages from `first_stage` on, and return the last one's look.
 
     After a step beyond a stage's learning radius, the stage before it takes over. So does an earlier one if the last
     suspects an error beyond its radius.
     """
-    stage, n_retreats = first_stage, 0
+    stage = first_stage
+    n_retreats = 0
     while True:
         outputs, sampled = look(trees, is_symmetric, stage, region, head)
         take_step(head, view_of(head), outputs)
-        if n_retreats < _MOST_RETREATS and step_size_mm(outputs) > trees.radius_mm[stage]:
-            stage, n_retreats = max(stage - 1, 0), n_retreats + 1
+        may_retreat = n_retreats < _MOST_RETREATS
+        if may_retreat and step_size_mm(outputs) > trees.radius_mm[stage]:
+            stage = max(stage - 1, 0)
+            n_retreats += 1
         elif stage < len(trees.cell_mm) - 1:
             stage += 1
-        elif n_retreats < _MOST_RETREATS and math.exp(outputs[LOG_ERROR]) > trees.radius_mm[stage]:
-            stage, n_retreats = max(stage - 2, 0), n_retreats + 2
+        elif may_retreat and math.exp(outputs[LOG_ERROR]) > trees.radius_mm[stage]:
+            stage = max(stage - 2, 0)
+            n_retreats += 2
         else:
             return outputs, sampled

@@ -1,7 +1,10 @@
 """The compiler settings that every kernel shares."""
 
+import re
+import sys
 import zlib
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -12,17 +15,34 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # No "nnan" flag: index clamps rely on comparisons with NaN being false.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True}
 _ENGINE = Path(__file__).parent.parent
-# numba's cache notices a change to a kernel's own file, but not to its callees', and pip leaves it behind on upgrading.
-_ENGINE_STAMP = zlib.crc32(b"".join(path.read_bytes() for path in sorted(_ENGINE.rglob("*.py"))))
+_IMPORT = re.compile(r"^from (\.|firstpose\.)([\w.]+) import", re.MULTILINE)
 
 
 def kernel(function: Function) -> Function:
     """Compile a serial function that Python calls, keeping the machine code on disk where that is possible."""
-    function.__qualname__ += f"_{_ENGINE_STAMP:08x}"  # which names the cache's files
+    function.__qualname__ += f"_{_stamp(function.__module__):08x}"  # which names the cache's files
     try:
         return cast(Function, njit(cache=True, **_OPTIONS)(function))
     except RuntimeError:  # numba found no writable cache folder
         return cast(Function, njit(**_OPTIONS)(function))
+
+
+@cache
+def _stamp(module_name: str) -> int:
+    """A checksum of the source that a module's kernels may be compiled from.
+
+    numba's cache notices a change to a kernel's own file, but not its callees', and outlives an upgrade.
+    """
+    sources: dict[Path, str] = {}
+    waiting = [Path(sys.modules[module_name].__file__ or ""), *sorted(Path(__file__).parent.glob("*.py"))]
+    while waiting:
+        path = waiting.pop()
+        if path not in sources and path.suffix == ".py" and path.is_file():
+            sources[path] = path.read_text(encoding="utf-8")
+            for start, name in _IMPORT.findall(sources[path]):
+                folder = path.parent if start == "." else _ENGINE
+                waiting.append(folder.joinpath(*name.split(".")).with_suffix(".py"))
+    return zlib.crc32("".join(sources.values()).encode())
 
 
 def helper(function: Function) -> Function:

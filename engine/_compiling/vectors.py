@@ -30,6 +30,11 @@ def cross(a: Vector, b: Vector) -> Vector:
 
 
 @helper
+def added(a: Vector, b: Vector) -> Vector:
+    return a[0] + b[0], a[1] + b[1], a[2] + b[2]
+
+
+@helper
 def scaled(a: Vector, factor: float) -> Vector:
     return a[0] * factor, a[1] * factor, a[2] * factor
 

@@ -12,7 +12,7 @@ import numpy as np
 from firstpose._compiling.jit import kernel
 from firstpose._compiling.vectors import combined, length, row, set_row
 
-from .view import take_step, view_of
+from .view import PIVOT, X_AXIS, Y_AXIS, Z_AXIS, Head, take_step, view_of
 
 N_EVEN_TERMS, N_TERMS = 5, 8
 _CROP_MM = 300.0  # a head that seems nearer than this is usually a cropped photo, so the correction fades out
@@ -28,6 +28,14 @@ class Body(NamedTuple):
     scale: float  # true millimetres for each of the model's
     is_face: bool
 
+    @property
+    def true_mesh_mm(self) -> np.ndarray:
+        return self.mesh_mm * self.scale
+
+    @property
+    def true_pivot_mm(self) -> np.ndarray:
+        return self.pivot_mm * self.scale
+
 
 @kernel
 def view_terms(yaw_rad: float, pitch_rad: float) -> np.ndarray:
@@ -37,9 +45,11 @@ def view_terms(yaw_rad: float, pitch_rad: float) -> np.ndarray:
 
 
 @kernel
-def perspective_step(perspective: np.ndarray, head: np.ndarray) -> np.ndarray:
-    view, step = view_of(head), np.zeros(6)
-    terms, distance_mm = view_terms(view.yaw_rad, view.pitch_rad), length(view.pivot_mm)
+def perspective_step(perspective: np.ndarray, head: Head) -> np.ndarray:
+    view = view_of(head)
+    terms = view_terms(view.yaw_rad, view.pitch_rad)
+    distance_mm = length(view.pivot_mm)
+    step = np.zeros(6)
     nearness_per_mm = distance_mm**3 / (distance_mm**4 + _CROP_MM**4)
     for index in range(6):
         for term in range(N_TERMS):
@@ -49,23 +59,26 @@ def perspective_step(perspective: np.ndarray, head: np.ndarray) -> np.ndarray:
 
 @kernel
 def true_placement(
-    perspective: np.ndarray, pivot_mm: np.ndarray, scale: float, head: np.ndarray
+    perspective: np.ndarray, pivot_mm: np.ndarray, scale: float, head: Head
 ) -> tuple[np.ndarray, np.ndarray]:
     """The rotation and translation of a fitted head."""
-    true, rotation, translation_mm = head.copy(), np.empty((3, 3)), np.empty(3)
+    true = head.copy()
     take_step(true, view_of(head), perspective_step(perspective, head))
-    arm_mm = combined((pivot_mm[0], pivot_mm[1], pivot_mm[2]), row(true, 0), row(true, 1), row(true, 2))
+    arm_mm = combined((pivot_mm[0], pivot_mm[1], pivot_mm[2]), row(true, X_AXIS), row(true, Y_AXIS), row(true, Z_AXIS))
+    rotation = np.empty((3, 3))
+    translation_mm = np.empty(3)
     for axis in range(3):
-        set_row(rotation, axis, (true[0, axis], true[1, axis], true[2, axis]))
-        translation_mm[axis] = (true[3, axis] - arm_mm[axis]) * scale
+        set_row(rotation, axis, (true[X_AXIS, axis], true[Y_AXIS, axis], true[Z_AXIS, axis]))
+        translation_mm[axis] = (true[PIVOT, axis] - arm_mm[axis]) * scale
     return rotation, translation_mm
 
 
-def apparent_head(body: Body, scale: float, rotation: np.ndarray, translation_mm: np.ndarray) -> np.ndarray:
-    """The inverse of `true_placement`."""
+def apparent_head(body: Body, scale: float, rotation: np.ndarray, translation_mm: np.ndarray) -> Head:
+    """The inverse of `true_placement`, by fixed-point iteration."""
     true = np.vstack([rotation.T, translation_mm / scale + rotation @ body.pivot_mm]).copy("C")
     head = true
     for _ in range(3):
-        step, head = perspective_step(body.perspective, head), true.copy()
+        step = perspective_step(body.perspective, head)
+        head = true.copy()
         take_step(head, view_of(true), -step)
     return head

@@ -1,8 +1,4 @@
-"""OpenCV's projection models, for kernels.
-
-A lens is a flat array: fx, fy, cx, cy, a fisheye flag, then OpenCV's 14 distortion coefficients. A negative fx
-describes a mirrored image, so nothing downstream needs to know about mirroring.
-"""
+"""OpenCV's projection models, for kernels. `lens_layout` says what a lens holds."""
 
 import math
 
@@ -11,29 +7,27 @@ import numpy as np
 from firstpose._compiling.jit import helper, kernel
 from firstpose._compiling.vectors import Vector, dot, row, unit
 
-FX, FY, CX, CY, FISHEYE, DISTORTION = range(6)
-N_COEFFICIENTS = 14
-
-
-def make_lens(
-    fx: float, fy: float, cx: float, cy: float, distortion: tuple[float, ...] = (), fisheye: bool = False
-) -> np.ndarray:
-    return np.array([fx, fy, cx, cy, fisheye, *distortion, *[0] * (N_COEFFICIENTS - len(distortion))], np.float64)
+from .lens_layout import CX, CY, DISTORTION, FISHEYE, FX, FY, QUARTER_TURNS
 
 
 @kernel
 def project(lens: np.ndarray, point: Vector) -> tuple[float, float]:
     """The pixel of a point in the camera's frame."""
+    for _ in range(int(lens[QUARTER_TURNS])):
+        point = point[1], -point[0], point[2]
+    at = DISTORTION
     if lens[FISHEYE]:
-        k1, k2, k3, k4 = lens[5], lens[6], lens[7], lens[8]
+        k1, k2, k3, k4 = lens[at], lens[at + 1], lens[at + 2], lens[at + 3]
         radius = math.hypot(point[0], point[1]) + 1e-300
         angle = math.atan2(radius, point[2])
         a2 = angle * angle
         scale = angle * (1 + a2 * (k1 + a2 * (k2 + a2 * (k3 + a2 * k4)))) / radius
         u, v = point[0] * scale, point[1] * scale
     else:
-        k1, k2, p1, p2, k3, k4, k5, k6 = lens[5], lens[6], lens[7], lens[8], lens[9], lens[10], lens[11], lens[12]
-        s1, s2, s3, s4, tau_x, tau_y = lens[13], lens[14], lens[15], lens[16], lens[17], lens[18]
+        k1, k2, p1, p2 = lens[at], lens[at + 1], lens[at + 2], lens[at + 3]
+        k3, k4, k5, k6 = lens[at + 4], lens[at + 5], lens[at + 6], lens[at + 7]
+        s1, s2, s3, s4 = lens[at + 8], lens[at + 9], lens[at + 10], lens[at + 11]
+        tau_x, tau_y = lens[at + 12], lens[at + 13]
         inverse_depth = 1 / max(point[2], 1e-9)
         x, y = point[0] * inverse_depth, point[1] * inverse_depth
         r2 = x * x + y * y
@@ -82,7 +76,8 @@ def project_points(
     for index in range(len(points)):
         point = row(points, index)
         moved = dot(to_x, point) + translation[0], dot(to_y, point) + translation[1], dot(to_z, point) + translation[2]
-        x, y = pixels[index, 0], pixels[index, 1] = project(lens, moved)
+        x, y = project(lens, moved)
+        pixels[index, 0], pixels[index, 1] = x, y
         left, top, right, bottom = min(left, x), min(top, y), max(right, x), max(bottom, y)
     box[0], box[1], box[2], box[3] = left, top, right, bottom
     return pixels, box

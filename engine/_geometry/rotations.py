@@ -48,5 +48,15 @@ def angles_from_rotation(rotation: np.ndarray) -> tuple[float, float, float]:
     return math.degrees(yaw), math.degrees(math.atan2(yz, level)), math.degrees(roll)
 
 
+def turn_to_face(point: np.ndarray) -> np.ndarray:
+    """The shortest rotation that brings a point onto the positive z axis."""
+    x, y, z = point.tolist()
+    sideways = math.hypot(x, y)
+    if sideways == 0:
+        return np.eye(3)
+    angle_per_length = math.atan2(sideways, z) / sideways
+    return rotation_from_rvec((y * angle_per_length, -x * angle_per_length, 0.0))
+
+
 def angle_between_deg(a: np.ndarray, b: np.ndarray) -> float:
     return math.degrees(math.hypot(*rvec_from_rotation(a.T @ b)))

@@ -36,6 +36,10 @@ class View(NamedTuple):
     pitch_rad: float
 
 
+def distance_mm(head: Head) -> float:
+    return math.hypot(*head[PIVOT].tolist())
+
+
 @kernel
 def view_of(head: Head) -> View:
     pivot = row(head, PIVOT)
@@ -80,13 +84,13 @@ def take_step(head: Head, view: View, step: np.ndarray) -> None:
     rvec = scaled(combined((step[0], step[1], step[2]), view.right, view.down, view.forward), 1 / LEVER_MM)
     for axis in range(3):
         set_row(head, axis, rotated(row(head, axis), rvec))
-    distance_mm = length(view.pivot_mm) * math.exp(-step[5] / LEVER_MM)
-    set_row(head, PIVOT, scaled(unit(on_view_plane(view, step[3], step[4])), distance_mm))
+    new_distance_mm = length(view.pivot_mm) * math.exp(-step[5] / LEVER_MM)
+    set_row(head, PIVOT, scaled(unit(on_view_plane(view, step[3], step[4])), new_distance_mm))
 
 
 @kernel
 def facing_head(lens: np.ndarray, x_px: float, y_px: float, px_per_mm: float, roll_rad: float) -> Head:
-    """A head that faces the camera, with its pivot at a pixel and the given size and tilt in the image."""
+    """A head that faces the camera, with its pivot at a pixel and the given size and roll in the image."""
     cos, sin = px_per_mm * math.cos(roll_rad), px_per_mm * math.sin(roll_rad)
     ray = ray_through(lens, x_px, y_px)
     beside = cross(ray_through(lens, x_px + cos, y_px + sin), ray)

@@ -9,9 +9,11 @@ from numba import types, uint64
 
 from firstpose._compiling import simd
 from firstpose._compiling.jit import helper, kernel
-from firstpose._geometry.lens import CX, CY, FX, FY, project
+from firstpose._geometry.lens import project
+from firstpose._geometry.lens_layout import CX, CY, FX, FY
 from firstpose._geometry.view import View, on_view_plane, view_of
-from firstpose.frame import BLUE, GREEN, RED
+
+from .luma import BLUE, GREEN, RED
 
 GREY_SCALE = 16  # region pixels keep four bits that averaging gains, which matters in the dark
 _MAX_TAPS = 3  # a side; beyond this, big faces are subsampled so that their cost stays flat

@@ -1,73 +1,73 @@
-"""Fitted faces, and when two of them are the same one."""
+"""The faces that a search has found so far, and what they rule out."""
 
+import bisect
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-import numpy as np
+from firstpose._geometry.view import Head, distance_mm
 
-from firstpose._cascade.descent import SampledFeatures
+from .fitting import Fit
+from .overlap import FaceGrid
 
-from .judge import Verdict
-
-_SAME_FACE_MM = 70.0
-_LIKELY_CONFIDENCE, _SURE_CONFIDENCE = 0.75, 0.85
 _SIZE_DOUBT = 1.15  # a face may be this much larger than its proposal
 
 
-class Fit(NamedTuple):
-    head: np.ndarray
-    verdict: Verdict
-    sampled: SampledFeatures | None
+class Wanted(NamedTuple):
+    """Which faces a search is for."""
 
-    @property
-    def distance_mm(self) -> float:
-        return math.hypot(*self.head[3].tolist())
-
-    @property
-    def is_likely(self) -> bool:
-        return self.verdict.confidence >= _LIKELY_CONFIDENCE
-
-    @property
-    def is_sure(self) -> bool:
-        return self.verdict.confidence >= _SURE_CONFIDENCE
+    most: int | None = None  # only this many, the first in the order of `Findings.best`
+    known: Sequence[Fit] = ()  # none at these places
+    within_mm: float = math.inf  # a hint that farther ones need not be looked for
+    accepts: Callable[[Fit], bool] | None = None
 
 
 class Findings:
-    """The faces found so far, nearest first. A doubtful one may be a sure one seen wrongly, so it rules nothing out."""
+    """One fit for each place. A doubtful fit may be a sure one seen wrongly, so it rules nothing out."""
 
-    def __init__(self, known: Sequence[Fit], most: int | None) -> None:
-        self._known, self._most = list(known), most
-        self._settled = list(known)
-        self.fits: list[Fit] = []
-        self.farthest_mm = math.inf  # once there are enough faces, only a nearer one matters
+    def __init__(self, wanted: Wanted, farthest_mm: float) -> None:
+        """No face is expected beyond `farthest_mm`."""
+        self._wanted = wanted
+        self._known = FaceGrid(farthest_mm)
+        for fit in wanted.known:
+            self._known.add(fit)
+        self._found = FaceGrid(farthest_mm)
+        self._likely_distances_mm: list[float] = []  # sorted; of the accepted faces alone
 
-    def leaves_open(self, start: np.ndarray) -> bool:
-        return math.hypot(*start[3].tolist()) < self.farthest_mm * _SIZE_DOUBT and not overlaps(start, self._settled)
+    @property
+    def within_mm(self) -> float:
+        """Once there are enough likely faces, only a nearer one matters."""
+        most = self._wanted.most
+        if most is not None and len(self._likely_distances_mm) >= most:
+            return self._likely_distances_mm[most - 1]
+        return self._wanted.within_mm
+
+    def is_worth_fitting(self, start: Head) -> bool:
+        if not distance_mm(start) < self.within_mm * _SIZE_DOUBT:  # NaN too, where the lens has no ray
+            return False
+        if self._known.overlapping(start):
+            return False
+        return not any(fit.is_likely for fit in self._found.overlapping(start))
 
     def add(self, fit: Fit | None) -> None:
-        if fit is None:
+        """Of the fits at one place, the surest stays."""
+        if fit is None or self._known.overlapping(fit.head):
             return
-        if overlaps(fit.head, self._known + [f for f in self.fits if f.verdict.confidence >= fit.verdict.confidence]):
+        rivals = self._found.overlapping(fit.head)
+        if any(rival.verdict.confidence >= fit.verdict.confidence for rival in rivals):
             return
-        self.fits = sorted([fit, *(f for f in self.fits if not overlaps(fit.head, [f]))], key=lambda f: f.distance_mm)
-        likely = [fit for fit in self.fits if fit.is_likely]
-        self._settled = self._known + likely
-        if self._most and len(likely) >= self._most:
-            self.farthest_mm = likely[self._most - 1].distance_mm
+        for rival in rivals:
+            self._found.remove(rival)
+            if rival.is_likely and self._accepts(rival):
+                del self._likely_distances_mm[bisect.bisect_left(self._likely_distances_mm, rival.distance_mm)]
+        self._found.add(fit)
+        if fit.is_likely and self._accepts(fit):
+            bisect.insort(self._likely_distances_mm, fit.distance_mm)
 
+    def best(self) -> list[Fit]:
+        """The wanted faces, nearest first."""
+        fits = sorted(filter(self._accepts, self._found), key=lambda fit: fit.distance_mm)
+        return fits[: self._wanted.most]
 
-def surest(fits: Sequence[Fit | None]) -> Fit | None:
-    return max(filter(None, fits), key=lambda fit: fit.verdict.confidence, default=None)
-
-
-def overlaps(head: np.ndarray, fits: Sequence[Fit]) -> bool:
-    """Whether, seen from the camera, this head's middle lies on one of those faces, or theirs on it."""
-    return any(sideways_gap_mm(head, fit.head) < _SAME_FACE_MM for fit in fits)
-
-
-def sideways_gap_mm(head: np.ndarray, other: np.ndarray) -> float:
-    """The distance between the rays to two heads, at the nearer one."""
-    (x, y, z), (u, v, w) = head[3].tolist(), other[3].tolist()
-    first, second = math.hypot(x, y, z) or 1.0, math.hypot(u, v, w) or 1.0
-    return math.hypot(x / first - u / second, y / first - v / second, z / first - w / second) * min(first, second)
+    def _accepts(self, fit: Fit) -> bool:
+        return self._wanted.accepts is None or self._wanted.accepts(fit)

@@ -1,140 +1,164 @@
-"""Finding and fitting faces in one frame: localise, descend, judge."""
+"""Finding the faces in an image: propose places from large faces to small, and fit each that is still open."""
 
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from firstpose._geometry.lens import FX, FY, project
-from firstpose._geometry.view import facing_head, take_step, view_of
-from firstpose._locating.eye_finder import find_eyes
-from firstpose._locating.proposer import EYE_DISTANCE_MM, SCORE, Pyramid, X, largest_new_px_per_mm, level_sizes, propose
-from firstpose._model.model import Model
+from firstpose._geometry.lens_layout import FX, FY, QUARTER_TURNS, lens_of_mirror_image, lens_of_part
+from firstpose._geometry.view import Head, distance_mm, facing_head
+from firstpose._locating.proposer import EYE_DISTANCE_MM, SCORE, Pyramid, largest_new_px_per_mm, level_sizes, propose
 from firstpose.errors import InputError
 from firstpose.frame import grey_of
-from firstpose.pose import Imaging, Pose, pose_from_head
+from firstpose.options import Box
 
-from .findings import Findings, Fit, overlaps, surest
-from .judge import MIN_EYES, MIN_PROPOSAL, judge_fit
+from .findings import Findings, Wanted
+from .fitting import Fit, Scene, fit_beside, fit_face, fit_nearby, surest
+from .judge import MIN_PROPOSAL
+from .overlap import overlap
 
-_NEAREST_MM = 20.0
-_STRONG_LOGIT, _CLEAR_EYES_LOGIT = 1.0, 2.0
-_RETRY_CONFIDENCE = 0.7
-_RETRY_MOVES_MM = (-22, 0, 0), (22, 0, 0), (0, 0, 8), (0, 0, -8), (-48, 0, 0), (48, 0, 0), (0, -25, 0), (0, 25, 0)
-_FAR_RATIO = 1.17
-_TIGHT_CROP_MM = 160.0
+_STRONG_PROPOSAL_LOGIT = 1.0  # a weaker proposal is most often a strong one's face, seen at the wrong size
+_CLEAR_EYES_LOGIT = 2.0  # rooms so rarely reach this that eight more fits cost them little
+_TIGHT_CROP_MM = 160.0  # the side of a face detector's box, on the face
+_CROP_ASPECT = 1.3  # a wider image is a camera's frame, and no crop to a face
+_LEAST_BOXED_EYES_PX = 8.0  # the proposer's own size; smaller faces would have to be enlarged
+_CV2_TURNS = {1: cv2.ROTATE_90_CLOCKWISE, 2: cv2.ROTATE_180, 3: cv2.ROTATE_90_COUNTERCLOCKWISE}
+
+Proposal = list[float]  # a logit, the pivot's x and y, px per mm and roll, in the upright image
 
 
-class Search(NamedTuple):
-    """One checked frame, ready to be searched. Every head here has the model's own eye distance."""
+def find_faces(scene: Scene, min_eye_distance_px: float, wanted: Wanted, area_px: Box | None = None) -> list[Fit]:
+    """The wanted faces, in the order of `Findings.best`. With `area_px`, only that part of the image is scanned."""
+    scan = _Scan(scene, min_eye_distance_px, wanted, area_px)
+    return scan.run()
 
-    model: Model
-    frame: np.ndarray
-    imaging: Imaging
-    min_eye_distance_px: float
 
-    def faces(self, most: int | None = None, known: Sequence[Fit] = ()) -> list[Fit]:
-        """The nearest faces besides those already known, nearest first."""
-        if self.model.localiser is None:
+def find_at_guess(scene: Scene, min_eye_distance_px: float, guess: Head) -> Fit | None:
+    """The face at a tracker's guess. In doubt, what a full search finds at that place is preferred."""
+    fit = fit_face(scene, guess).fit
+    if scene.model.localiser is None:
+        return fit
+    if fit is None:
+        fit = fit_nearby(scene, guess)
+    if fit is not None and fit.is_sure:
+        return fit
+
+    def is_at_guess(other: Fit) -> bool:
+        return overlap(guess, other.head) and other.distance_mm / 2 < distance_mm(guess) < other.distance_mm * 2
+
+    return surest(find_faces(scene, min_eye_distance_px, Wanted(accepts=is_at_guess))) or fit
+
+
+def find_in_box(scene: Scene, min_eye_distance_px: float, box_px: Box) -> Fit | None:
+    """The face whose middle is in another detector's box, be that round the face, the head or the whole person."""
+    left, top, right, bottom = box_px
+    side_px = math.sqrt((right - left) * (bottom - top))
+
+    def is_in_box(fit: Fit) -> bool:
+        return contains(box_px, scene.pixel_of(fit.head))
+
+    roll_rad = -math.copysign(math.pi / 2, scene.lens[FX]) * scene.lens[QUARTER_TURNS]
+    start = facing_head(scene.lens, (left + right) / 2, (top + bottom) / 2, side_px / _TIGHT_CROP_MM, roll_rad)
+    direct = fit_face(scene, start).fit
+    if direct is not None and not is_in_box(direct):
+        direct = None
+    if direct is not None and direct.is_sure:
+        return direct
+
+    smallest_px = max(_LEAST_BOXED_EYES_PX, min(min_eye_distance_px, side_px / 4))
+    found = find_faces(scene, smallest_px, Wanted(most=1, accepts=is_in_box), grown(box_px, side_px / 2))
+    return surest([direct, *found])
+
+
+def contains(box_px: Box, pixel: tuple[float, float]) -> bool:
+    left, top, right, bottom = box_px
+    return left <= pixel[0] <= right and top <= pixel[1] <= bottom
+
+
+def grown(box_px: Box, margin_px: float) -> Box:
+    left, top, right, bottom = box_px
+    return left - margin_px, top - margin_px, right + margin_px, bottom + margin_px
+
+
+class _Scan:
+    """One pass of the proposer over an image pyramid, and the fits that follow from it."""
+
+    def __init__(self, scene: Scene, min_eye_distance_px: float, wanted: Wanted, area_px: Box | None) -> None:
+        if scene.model.localiser is None:
             raise InputError("an object's model cannot search a frame: give it a guess to refine")
-        grey, lens = grey_of(self.frame), self.imaging.lens
-        if lens[FX] < 0:  # the proposer is not symmetric, and a mirrored frame must give the very same poses
-            grey, lens = cv2.flip(grey, 1), self.imaging.camera.lens()
-        height, width = grey.shape
-        in_grey = self._replace(frame=grey[..., None], imaging=self.imaging._replace(lens=lens))
-        found, puzzling = Findings(known, most), list[np.ndarray]()
+        self._proposer = scene.model.localiser.proposer
+        self._min_eye_distance_px = min_eye_distance_px
+        self._findings = Findings(wanted, scene.lens[FY] * EYE_DISTANCE_MM / min_eye_distance_px)
+        self._faceless_eyes: list[Head] = []
+        self._is_whole = area_px is None
+        self._scanned = _unmirrored_grey(scene if area_px is None else _part_of(scene, area_px))
+        # Fits read grey faster than colour, but must see beyond the edge of a part.
+        self._fitted = self._scanned if area_px is None else scene
 
-        def check(proposals: list[list[float]]) -> None:
-            for proposal in sorted(proposals, key=lambda proposal: -proposal[SCORE]):
-                if found.leaves_open(start := facing_head(lens, *proposal[X:])):
-                    eyes_logit, fit = in_grey._near(start)
-                    found.add(fit)
-                    if eyes_logit >= _CLEAR_EYES_LOGIT and not fit and proposal[SCORE] >= _STRONG_LOGIT:
-                        puzzling.append(start)
+    def run(self) -> list[Fit]:
+        quarter_turns = int(self._scanned.lens[QUARTER_TURNS])
+        grey = self._scanned.image[..., 0]
+        upright = cv2.rotate(grey, _CV2_TURNS[quarter_turns]) if quarter_turns else grey
+        height, width = upright.shape
+        pyramid = Pyramid(upright)
+        min_logit = self._scanned.model.judge.gates[MIN_PROPOSAL]
 
-        # Weak proposals wait, because most are a strong one's face seen at the wrong size.
-        weak: list[list[float]] = []
-        pyramid, min_logit = Pyramid(grey), self.model.judge.gates[MIN_PROPOSAL]
-        for size in level_sizes(width, height, self.min_eye_distance_px):
-            if lens[FY] / largest_new_px_per_mm(size[0], width) > found.farthest_mm:
+        weak: list[Proposal] = []
+        for size in level_sizes(width, height, self._min_eye_distance_px):
+            nearest_new_mm = self._scanned.lens[FY] / largest_new_px_per_mm(size[0], width)
+            if nearest_new_mm > self._findings.within_mm:
                 break
-            rows = propose(self.model.localiser.proposer, pyramid.level(size), min_logit, width, height).tolist()
-            check([row for row in rows if row[SCORE] >= _STRONG_LOGIT])
-            weak += [row for row in rows if row[SCORE] < _STRONG_LOGIT]
-        check(weak)
-        for start in filter(found.leaves_open, puzzling):
-            found.add(in_grey._retried(start))
+            proposals = propose(self._proposer, pyramid.level(size), min_logit, width, height).tolist()
+            self._fit_each([proposal for proposal in proposals if proposal[SCORE] >= _STRONG_PROPOSAL_LOGIT])
+            weak += [proposal for proposal in proposals if proposal[SCORE] < _STRONG_PROPOSAL_LOGIT]
+        self._fit_each(weak)
+
+        for start in self._faceless_eyes:
+            if self._findings.is_worth_fitting(start):
+                self._findings.add(fit_beside(self._fitted, start))
+
         # The proposer needs some surroundings, which an image cropped to the face lacks.
         filling_px_per_mm = min(width, height) / _TIGHT_CROP_MM
-        if not found.fits and width < 1.3 * height and filling_px_per_mm * EYE_DISTANCE_MM >= self.min_eye_distance_px:
-            check([[0.0, width / 2, height / 2, filling_px_per_mm, 0.0]])
-        return found.fits[:most]
+        is_large_enough = filling_px_per_mm * EYE_DISTANCE_MM >= self._min_eye_distance_px
+        if self._is_whole and width < _CROP_ASPECT * height and is_large_enough and not self._findings.best():
+            self._fit_each([[0.0, width / 2, height / 2, filling_px_per_mm, 0.0]])
+        return self._findings.best()
 
-    def near(self, start: np.ndarray) -> Fit | None:
-        """The face near a rough head, of which only the place, size and tilt matter. A doubtful fit is made twice."""
-        return self._near(start)[1]
+    def _fit_each(self, proposals: list[Proposal]) -> None:
+        for logit, *place in sorted(proposals, key=lambda proposal: -proposal[SCORE]):
+            start = self._head_at(*place)
+            if not self._findings.is_worth_fitting(start):
+                continue
+            attempt = fit_face(self._fitted, start)
+            self._findings.add(attempt.fit)
+            if attempt.fit is None and attempt.eyes_logit >= _CLEAR_EYES_LOGIT and logit >= _STRONG_PROPOSAL_LOGIT:
+                self._faceless_eyes.append(start)
 
-    def refined(self, guess: np.ndarray) -> Fit | None:
-        """The face at a tracker's guess. In doubt, what a full search finds at that place is preferred."""
-        if self.model.localiser is None:
-            return self.near(guess)
-        fit = self.near(guess) or self.resumed(guess)
-        if fit and fit.is_sure:
-            return fit
-        at_guess = [other for other in self.faces() if overlaps(guess, [other])]
-        return surest([other for other in at_guess if 0.5 < other.distance_mm / math.hypot(*guess[3], 1) < 2]) or fit
+    def _head_at(self, x_px: float, y_px: float, px_per_mm: float, roll_rad: float) -> Head:
+        """The start for a place in the upright image, which is first turned back to the image as it was given."""
+        height, width, _ = self._scanned.image.shape
+        for turns_left in range(int(self._scanned.lens[QUARTER_TURNS]), 0, -1):
+            turned_width = height if turns_left % 2 else width
+            x_px, y_px = y_px, turned_width - 1 - x_px
+            roll_rad -= math.pi / 2
+        return facing_head(self._scanned.lens, x_px, y_px, px_per_mm, roll_rad)
 
-    def resumed(self, last: np.ndarray) -> Fit | None:
-        """The face that is still close to `last`, if the trees are sure of it without the eye finder."""
-        return self._descended(last, None, is_near=True)
 
-    def can_see(self, head: np.ndarray) -> bool:
-        """Whether the middle of the face is in the frame."""
-        pivot_mm = tuple(head[3].tolist())
-        x, y = project(self.imaging.lens, pivot_mm)
-        ahead_mm = math.hypot(*pivot_mm) if self.imaging.camera.fisheye else pivot_mm[2]
-        return ahead_mm > _NEAREST_MM and 0 <= x < self.frame.shape[1] and 0 <= y < self.frame.shape[0]
+def _part_of(scene: Scene, area_px: Box) -> Scene:
+    """At least one pixel, even of an area outside the image."""
+    height, width, _ = scene.image.shape
+    left = min(max(int(area_px[0]), 0), width - 1)
+    top = min(max(int(area_px[1]), 0), height - 1)
+    right = max(math.ceil(area_px[2]), left + 1)
+    bottom = max(math.ceil(area_px[3]), top + 1)
+    return Scene(scene.model, scene.image[top:bottom, left:right], lens_of_part(scene.lens, left, top))
 
-    def pose_of(self, fit: Fit, face_id: int | None = None) -> Pose:
-        error_mm, confidence = fit.verdict
-        return pose_from_head(
-            fit.head, self.imaging, confidence=confidence, error_mm=error_mm, face_id=face_id, sampled=fit.sampled
-        )
 
-    def _near(self, start: np.ndarray) -> tuple[float, Fit | None]:
-        eyes_logit, fit = self._from_eyes(at_eyes := start.copy())
-        if fit is None or not fit.is_sure:
-            return eyes_logit, fit and surest([fit, self._again(fit)])
-        # From a start of the wrong size, the trees saw the face blurred or cut off.
-        came_far = not 1 / _FAR_RATIO < math.hypot(*at_eyes[3].tolist()) / fit.distance_mm < _FAR_RATIO
-        return eyes_logit, (self._again(fit) or fit) if came_far else fit
-
-    def _retried(self, start: np.ndarray) -> Fit | None:
-        """Eyes on which the trees find no face are often a profile's ear, so the search starts again from beside it."""
-        for move_mm in _RETRY_MOVES_MM:
-            take_step(head := start.copy(), view_of(start), np.array((0.0, 0, 0, *move_mm)))
-            fit = self._from_eyes(head)[1]
-            if (fit := fit and self._again(fit)) and fit.verdict.confidence >= _RETRY_CONFIDENCE:
-                return fit
-        return None
-
-    def _again(self, fit: Fit) -> Fit | None:
-        return self._from_eyes(fit.head.copy())[1]
-
-    def _from_eyes(self, head: np.ndarray) -> tuple[float, Fit | None]:
-        """Moves the head to the eyes, and returns the eye finder's logit and the fit from there."""
-        if self.model.localiser is None:
-            return 0.0, self._descended(head, 0.0)
-        eyes_logit = find_eyes(self.model.localiser.eye_finder, self.frame, self.imaging.lens, head)
-        has_eyes = eyes_logit >= self.model.judge.gates[MIN_EYES]
-        return eyes_logit, self._descended(head, eyes_logit) if has_eyes else None
-
-    def _descended(self, start: np.ndarray, eyes_logit: float | None, is_near: bool = False) -> Fit | None:
-        head = start.copy()
-        outputs, sampled = self.model.fitter.fit(self.frame, self.imaging.lens, head, is_near)
-        if not self.can_see(head):
-            return None
-        verdict = judge_fit(self.model.judge, outputs, head, self.imaging.lens[FY], eyes_logit)
-        return verdict and Fit(head, verdict, sampled)
+def _unmirrored_grey(scene: Scene) -> Scene:
+    """The proposer is not symmetric, and a mirrored frame must give the very same poses."""
+    grey: np.ndarray = grey_of(scene.image)
+    lens = scene.lens
+    if lens[FX] < 0:
+        grey = cv2.flip(grey, 1)
+        lens = lens_of_mirror_image(lens, grey.shape[1])
+    return Scene(scene.model, grey[..., None], lens)

@@ -5,63 +5,72 @@ import math
 import numpy as np
 
 from firstpose._compiling.jit import helper, kernel
-from firstpose._compiling.vectors import Vector, cross, dot, length, rotated, row, scaled, set_row, unit
-from firstpose.pose import Pose
+from firstpose._compiling.vectors import Vector, added, cross, dot, length, rotated, row, scaled, set_row, unit
 
+# The cutoff at rest, and how it grows with speed: for each rad/s of turning, and each mm/s of moving. They were set
+# with benchmarks/tracking.py, for under 0.1 degrees of jitter at rest and about a frame of lag in a quick turn.
+_TURNING_HZ = (0.25, 5.2)
+_MOVING_HZ = (0.5, 0.04)
 _SPEED_CUTOFF_HZ = 1.5
-# The cutoff at rest, and how it grows with speed: in rad/s for turning, and mm/s for moving.
-_TURNING_HZ, _MOVING_HZ = (0.25, 5.2), (0.5, 0.04)
+
+# The filter's state has six rows: the head's three axes in the camera's frame, and then these.
+_POSITION, _TURNING_SPEED, _MOVING_SPEED = 3, 4, 5
 
 
 class PoseFilter:
-    def __init__(self) -> None:
-        self._velocities = np.zeros((2, 3))
-        self._last: Pose | None = None
-        self._last_s = 0.0
+    """At a strength of 2 the cutoffs are half those at 1, so the lag doubles."""
 
-    def update(self, pose: Pose, timestamp_s: float) -> Pose:
-        """Time that stands still or runs backwards, as after a seek, restarts the filter."""
-        placed, last, elapsed_s = (pose.rotation, pose.translation_mm), self._last, float(timestamp_s - self._last_s)
-        if last is not None and 1e-6 < elapsed_s < 1e6:
-            placed = filtered(last.rotation, last.translation_mm, *placed, self._velocities, elapsed_s)
-        self._last = Pose(*placed, pose.confidence, pose.error_mm, pose.face_id, pose, pose.imaging, pose.sampled)
-        self._last_s = timestamp_s
-        return self._last
+    def __init__(self, strength: float = 1.0) -> None:
+        self._strength = strength
+        self._state: np.ndarray | None = None
+
+    def update(
+        self, rotation: np.ndarray, translation_mm: np.ndarray, elapsed_s: float | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The smoothed rotation and translation. Without an elapsed time, as after a seek, the filter starts again."""
+        if self._state is None or elapsed_s is None:
+            self._state = np.vstack([rotation.T, translation_mm, np.zeros((2, 3))]).copy("C")
+            return rotation.copy(), translation_mm.copy()
+        return filtered(self._state, rotation, translation_mm, elapsed_s, self._strength)
 
 
 @kernel
 def filtered(
-    last_rotation: np.ndarray,
-    last_mm: np.ndarray,
-    rotation: np.ndarray,
-    translation_mm: np.ndarray,
-    velocities: np.ndarray,
-    elapsed_s: float,
+    state: np.ndarray, rotation: np.ndarray, translation_mm: np.ndarray, elapsed_s: float, strength: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Rotation moves along the shortest arc, so no choice of angles enters."""
-    old, new, axes, moved_mm = last_rotation.T, rotation.T, np.empty((3, 3)), np.empty(3)
-    x = y = z = trace = 0.0
+    """Move the state towards a measurement. Rotation takes the shortest arc, so no choice of angles enters."""
+    twice_sine = (0.0, 0.0, 0.0)  # along the axis of the turn from the state to the measurement
+    trace = 0.0
     for axis in range(3):
-        dx, dy, dz = cross(row(old, axis), row(new, axis))
-        x, y, z, trace = x + dx, y + dy, z + dz, trace + dot(row(old, axis), row(new, axis))
-    gap_rad = scaled(unit((x, y, z)), math.atan2(length((x, y, z)), trace - 1))
-    turn = _closed(gap_rad, velocities, 0, _TURNING_HZ, elapsed_s)
-    gap_mm = translation_mm[0] - last_mm[0], translation_mm[1] - last_mm[1], translation_mm[2] - last_mm[2]
-    move_mm = _closed(gap_mm, velocities, 1, _MOVING_HZ, elapsed_s)
+        measured = rotation[0, axis], rotation[1, axis], rotation[2, axis]
+        twice_sine = added(twice_sine, cross(row(state, axis), measured))
+        trace += dot(row(state, axis), measured)
+    gap_rad = scaled(unit(twice_sine), math.atan2(length(twice_sine), trace - 1))
+    gap_mm = added((translation_mm[0], translation_mm[1], translation_mm[2]), scaled(row(state, _POSITION), -1.0))
+    turn_rad = _part_to_close(gap_rad, state[_TURNING_SPEED], _TURNING_HZ, elapsed_s, strength)
+    move_mm = _part_to_close(gap_mm, state[_MOVING_SPEED], _MOVING_HZ, elapsed_s, strength)
+
+    smooth_rotation = np.empty((3, 3))
+    smooth_mm = np.empty(3)
     for axis in range(3):
-        set_row(axes.T, axis, rotated(row(old, axis), turn))
-        moved_mm[axis] = last_mm[axis] + move_mm[axis]
-    return axes, moved_mm
+        set_row(state, axis, rotated(row(state, axis), turn_rad))
+        state[_POSITION, axis] += move_mm[axis]
+        smooth_mm[axis] = state[_POSITION, axis]
+        for index in range(3):
+            smooth_rotation[index, axis] = state[axis, index]
+    return smooth_rotation, smooth_mm
 
 
 @helper
-def _closed(gap: Vector, velocities: np.ndarray, channel: int, hz: tuple[float, float], elapsed_s: float) -> Vector:
-    """The part of the gap to a new measurement to close."""
+def _part_to_close(
+    gap: Vector, velocity: np.ndarray, cutoff_hz: tuple[float, float], elapsed_s: float, strength: float
+) -> Vector:
+    """Update the velocity with the gap to a new measurement, and return the part of that gap to close."""
     for axis in range(3):
-        velocities[channel, axis] += _share(_SPEED_CUTOFF_HZ, elapsed_s) * (
-            gap[axis] / elapsed_s - velocities[channel, axis]
-        )
-    return scaled(gap, _share(hz[0] + hz[1] * length(row(velocities, channel)), elapsed_s))
+        velocity[axis] += _share(_SPEED_CUTOFF_HZ, elapsed_s) * (gap[axis] / elapsed_s - velocity[axis])
+    at_rest_hz, hz_per_speed = cutoff_hz
+    speed = length((velocity[0], velocity[1], velocity[2]))
+    return scaled(gap, _share((at_rest_hz + hz_per_speed * speed) / strength, elapsed_s))
 
 
 @helper

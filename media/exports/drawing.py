@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from firstpose import Pose
+from firstpose import Estimate, Pose
 from firstpose.errors import InputError
 
 from .results import AXES_MM
@@ -15,7 +15,7 @@ _SUBPIXEL_BITS = 4
 
 def draw_pose(frame: np.ndarray, pose: Pose) -> None:
     """Draw on a BGR frame the visible side of the mesh, and the axes: x red, y green, the nose's direction blue."""
-    if pose.imaging is None:
+    if not isinstance(pose, Estimate):
         raise InputError("only an estimated pose can be drawn")
     corners_mm = (pose.mesh_mm @ pose.rotation.T + pose.translation_mm)[pose.imaging.body.triangles]
     normals = np.cross(corners_mm[:, 1] - corners_mm[:, 0], corners_mm[:, 2] - corners_mm[:, 0])

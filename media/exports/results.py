@@ -13,7 +13,7 @@ from typing_extensions import TypedDict
 
 from firstpose import Camera, Pose
 from firstpose.camera import CameraSource
-from firstpose.stream import State
+from firstpose.options import State
 
 if TYPE_CHECKING:
     from firstpose import Stream

@@ -15,8 +15,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from firstpose import Pose, PoseEstimator
 from firstpose._geometry.body import Body
+from firstpose._search.imaging import pose_from_head
 from firstpose.errors import InputError
-from firstpose.pose import pose_from_head
 from firstpose.training.data.annotations import Annotation, write_annotations
 from firstpose.training.data.folders import AnnotatedFolder, image_of
 from firstpose.training.data.labels import Label, label_of_pose

@@ -120,7 +120,7 @@ class Session:
 
     def _new_tracker(self, options: StreamOptions) -> _Tracker:
         estimator = options.applied_to(self._defaults)
-        return _Tracker(estimator, estimator.stream(options.smooth, options.max_faces))
+        return _Tracker(estimator, estimator.stream(smooth=options.smooth, max_faces=options.max_faces))
 
 
 def _raw_frame(data: bytes, width: int, height: int) -> np.ndarray:

@@ -13,7 +13,8 @@ from support import CAMERA, SAMPLE_EYES_PX, assert_close, room, scene, turned_vi
 
 from firstpose import Camera, Pose, PoseEstimator
 from firstpose._geometry.rotations import angle_between_deg, rotation_from_angles
-from firstpose._search.findings import Findings, Fit
+from firstpose._search.findings import Findings, Wanted
+from firstpose._search.fitting import Fit
 from firstpose._search.judge import Verdict
 
 
@@ -114,13 +115,18 @@ def test_a_doubtful_fit_neither_hides_nor_outlives_a_sure_one():
     def fit(x_mm, z_mm, confidence):
         return Fit(np.array([*np.eye(3), (x_mm, 0, z_mm)]), Verdict(3.0, confidence), None)
 
-    found, too_near, sure, other = Findings([], 1), fit(0, 500, 0.3), fit(5, 900, 0.99), fit(400, 1200, 0.9)
+    found, too_near, sure, other = (
+        Findings(Wanted(most=1), 2000),
+        fit(0, 500, 0.3),
+        fit(5, 900, 0.99),
+        fit(400, 1200, 0.9),
+    )
     found.add(too_near)
-    assert found.leaves_open(sure.head)
+    assert found.is_worth_fitting(sure.head)
     for later in (other, sure, too_near):
         found.add(later)
-    assert [kept.verdict.confidence for kept in found.fits] == [0.99, 0.9]
-    assert not found.leaves_open(fit(-400, 1200, 1).head)
+    assert [kept.verdict.confidence for kept in found.best()] == [0.99]
+    assert not found.is_worth_fitting(fit(-400, 1200, 1).head)
 
 
 def test_the_smallest_face_is_an_option(estimator):

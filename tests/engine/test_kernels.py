@@ -14,7 +14,8 @@ from firstpose._cascade.features import PATCH_MM, integral_channels, point_featu
 from firstpose._cascade.shape import deformed_mesh
 from firstpose._cascade.trees import evaluate_trees
 from firstpose._geometry.body import apparent_head, true_placement
-from firstpose._geometry.lens import make_lens, project_points, ray_through
+from firstpose._geometry.lens import project_points, ray_through
+from firstpose._geometry.lens_layout import make_lens
 from firstpose._geometry.rotations import rotation_from_angles, rotation_from_rvec, rvec_from_rotation
 from firstpose._geometry.view import MIRROR_SIGNS, facing_head, mirrored_view, take_step, view_of
 from firstpose._locating.network import ACTIVATION_SCALE, Layer, pack_network, run_network
@@ -90,8 +91,9 @@ def test_the_filter_closes_a_share_of_the_gap(seed):
 
     expected = velocities + share(1.5) * (gaps / 0.03 - velocities)
     turn, move_mm = gaps * share((0.25, 0.5) + np.linalg.norm(expected, axis=1) * (5.2, 0.04))[:, None]
-    rotation, translation_mm = filtered(old[:3].T.copy(), old[3], new[:3].T.copy(), new[3], velocities, 0.03)
-    np.testing.assert_allclose(velocities, expected)
+    state = np.vstack([old, velocities])
+    rotation, translation_mm = filtered(state, new[:3].T.copy(), new[3], 0.03, 1.0)
+    np.testing.assert_allclose(state[4:], expected)
     np.testing.assert_allclose(rotation, rotation_from_rvec(turn) @ old[:3].T, atol=1e-9)
     np.testing.assert_allclose(translation_mm, old[3] + move_mm)
 

@@ -9,8 +9,8 @@ from firstpose import Pose
 from firstpose._geometry.body import Body
 from firstpose._geometry.lens import project
 from firstpose._geometry.view import facing_head
+from firstpose._search.imaging import Imaging, head_from_pose
 from firstpose.errors import InputError
-from firstpose.pose import Imaging, head_from_pose
 
 
 class Label(NamedTuple):

@@ -11,7 +11,7 @@ from firstpose import Pose, PoseEstimator
 from firstpose._geometry.body import Body
 from firstpose._geometry.rotations import angle_between_deg
 from firstpose._geometry.view import LEVER_MM, take_step, view_of
-from firstpose.pose import pose_from_head
+from firstpose._search.imaging import pose_from_head
 from firstpose.training.data.annotations import Annotation
 from firstpose.training.data.folders import AnnotatedFolder
 from firstpose.training.data.labels import Label, label_of_pose

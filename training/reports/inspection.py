@@ -14,9 +14,9 @@ from firstpose._classic import haar
 from firstpose._classic.fitter import N_DIRECTIONS, Classic, classic_region, probes_at
 from firstpose._geometry.view import LEVER_MM, mirrored_view, take_step, view_of
 from firstpose._sampling.patch import sample_patch
+from firstpose._search.imaging import head_from_pose, pose_from_head
 from firstpose.errors import InputError
 from firstpose.frame import checked_frame
-from firstpose.pose import head_from_pose, pose_from_head
 from firstpose.training.cascade.forests import slopes_of
 from firstpose.training.cascade.growing import Splits, grow_tree
 from firstpose.training.cascade.stages import forest_of

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from firstpose._compiling.jit import kernel
-from firstpose._geometry.lens import FX, make_lens
+from firstpose._geometry.lens_layout import FX, make_lens
 from firstpose._geometry.view import PIVOT_MM
 from firstpose._locating.proposer import NOMINAL_PX_PER_MM
 from firstpose.training.data.dataset import Dataset, Face, Mesh
