@@ -4,11 +4,11 @@ import io
 import math
 import os
 import re
-import sys
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -33,7 +33,7 @@ _SUFFIXES = {".avif", ".bmp", ".heic", ".heif", ".jpeg", ".jpg", ".pgm", ".png",
 
 # Each format's first bytes, and the class that reads its header. `Image.open` would choose among them, but it needs
 # a plugin registered and a size warning silenced for the whole process.
-_HEIF_PACKAGE = "pillow_heif" if sys.version_info >= (3, 15) else "pi_heif"
+_HEIF_PACKAGE = "pi_heif" if find_spec("pi_heif") else "pillow_heif"  # pyproject.toml installs one, by platform
 _PILLOW_FORMATS = {
     "PNG": (rb"\x89PNG", "PIL.PngImagePlugin", "PngImageFile"),
     "WEBP": (rb"RIFF....WEBP", "PIL.WebPImagePlugin", "WebPImageFile"),
