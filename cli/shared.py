@@ -16,6 +16,7 @@ from firstpose import PoseEstimator
 from firstpose._locating.proposer import EYE_DISTANCE_MM
 from firstpose.calibration import load_camera
 from firstpose.calibration.boards import parse_size
+from firstpose.calibration.files.distortion import Lens
 from firstpose.errors import InputError
 from firstpose.media.reading.decoding import images_in
 
@@ -38,15 +39,17 @@ Port = Annotated[int, env_option("port", "0 picks a free one.", min=0, max=65535
 Opentrack = Annotated[str | None, env_option("opentrack", "Send poses to opentrack's UDP input.", metavar="HOST:PORT")]
 CameraName = Annotated[str | None, _engine_option("camera-name", "One of the file's several cameras.", "NAME")]
 Mirrored = Annotated[bool, _engine_option("mirrored", "The images are mirror images.")]
+CameraLens = Annotated[Lens | None, _engine_option("camera-lens", "The lens model, if the file does not name it.")]
 CameraSize = Annotated[str | None, _engine_option("camera-size", "The image size, if the file lacks it.", "WxH")]
 
 
 def _estimator(
     camera: Annotated[
-        Path | None, _engine_option("camera", "A ROS, OpenCV, Kalibr or .npz camera file.", "FILE")
+        Path | None, _engine_option("camera", "A camera file: ours, ROS's, OpenCV's and others.", "FILE")
     ] = None,
     camera_name: CameraName = None,
     camera_size: CameraSize = None,
+    camera_lens: CameraLens = None,
     fov: Annotated[
         float | None, _engine_option("fov", "The diagonal field of view, without a camera file.", "DEG")
     ] = None,
@@ -59,10 +62,12 @@ def _estimator(
     ] = None,
     model: Annotated[Path | None, _engine_option("model", "A model file in place of the shipped one.", "FILE")] = None,
 ) -> PoseEstimator:
-    if camera is None and (camera_name or camera_size):
-        raise InputError("--camera-name and --camera-size need --camera")
+    if camera is None and (camera_name or camera_size or camera_lens):
+        raise InputError("--camera-name, --camera-size and --camera-lens need --camera")
     return PoseEstimator(
-        load_camera(camera, camera_name, parse_size(camera_size) if camera_size else None) if camera else None,
+        load_camera(camera, camera_name, parse_size(camera_size) if camera_size else None, camera_lens)
+        if camera
+        else None,
         fov_deg=fov,
         eye_distance_mm=eye_distance_mm,
         mirrored=mirrored,

@@ -1,178 +1,217 @@
-"""Cameras from the files of ROS, OpenCV, Kalibr and NumPy."""
+"""Cameras from the files of ROS, OpenCV, Kalibr, RealSense, Open3D, ORB-SLAM, COLMAP and NumPy."""
 
-import math
-import re
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from firstpose import Camera
+from firstpose.camera import CameraSource
 from firstpose.errors import InputError
 
-from .documents import parse_document
+from .distortion import Lens, read_distortion, stated_lens
+from .documents import MOST_BYTES, parse_document
+from .fields import FX, MATRIX, CameraFileError, Fields, cameras_in, number, numbers
 
-_MOST_BYTES = 64 * 2**20
-# Keys are compared in lower case without separators.
-_MATRIX = ("cameramatrix", "mtx", "k", "m", "intrinsicmatrix", "intrinsics")
-_DISTORTION = ("distortioncoefficients", "distortioncoeffs", "distcoeffs", "distcoeff", "distortion", "dist", "d")
-_SIZE = ("resolution", "imagesize", "cameraresolution", "size", "dim")
-_IS_FISHEYE = {
-    **dict.fromkeys(("plumbbob", "rationalpolynomial", "radtan", "radialtangential", "none"), False),
-    **dict.fromkeys(("equidistant", "equi", "fisheye", "kannalabrandt"), True),
+_SEPARATE_INTRINSICS = {
+    "fx": FX,
+    "fy": ("fy", "fv", "focaly", "focallengthy"),
+    "cx": ("cx", "ppx", "cu", "u0", "px", "centerx", "centrex", "principalx", "principalpointx"),
+    "cy": ("cy", "ppy", "cv", "v0", "py", "centery", "centrey", "principaly", "principalpointy"),
 }
+_WIDTH = "imagewidth", "imgwidth", "framewidth", "camerawidth", "width", "w", "cols"
+_HEIGHT = "imageheight", "imgheight", "frameheight", "cameraheight", "height", "h", "rows"
+_SIZE = "resolution", "imagesize", "imgsize", "framesize", "cameraresolution", "size", "dim"
+_SHAPE = "imageshape", "imgshape", "shape"  # NumPy's, with the height first
+_MOST_SKEW = 0.002  # of fx: under a pixel at the top of a 640x480 image
+_LEAST_MARGIN = 0.05  # of the image, round the principal point; a matrix for twice the size puts it on the edge
+_MOST_OFF_CENTRE = 0.2  # of the image, for a size that the user recalls
+_MOST_NAMES_LISTED = 50
 
-Fields = dict[str, Any]
 
+def load_camera(
+    path: str | PathLike[str], name: str | None = None, size: tuple[int, int] | None = None, lens: Lens | None = None
+) -> Camera:
+    """Read a camera file. Its content decides the format, not its name.
 
-def load_camera(path: str | PathLike[str], name: str | None = None, size: tuple[int, int] | None = None) -> Camera:
-    """`name` picks one of several cameras. `size` is the (width, height) for a file that lacks it."""
+    Parameters
+    ----------
+    path : path
+        A file of ROS, OpenCV, Kalibr, RealSense, Open3D, ORB-SLAM, COLMAP or NumPy, or one of our results.
+    name : str, optional
+        One of the file's several cameras.
+    size : (int, int), optional
+        The width and height that it was calibrated at, for a file that lacks them.
+    lens : {"pinhole", "fisheye"}, optional
+        The lens model, for a file with four distortion coefficients that does not name one.
+
+    Returns
+    -------
+    Camera
+
+    Raises
+    ------
+    CameraFileError
+        If the file needs `name`, `size` or `lens`.
+    InputError
+        If it is not a usable camera file. The message names the cause.
+
+    Examples
+    --------
+    >>> _ = Path("cameras.txt").write_text("1 PINHOLE 640 480 610 611 322.5 238.5")
+    >>> camera = load_camera("cameras.txt")
+    >>> camera.fx, camera.cx
+    (610.0, 322.0)
+    """
     with Path(path).open("rb") as file:
-        data = file.read(_MOST_BYTES + 1)
+        data = file.read(MOST_BYTES + 1)
     try:
-        if len(data) > _MOST_BYTES:
-            raise InputError(f"it is over {_MOST_BYTES >> 20} MB, too large for a camera file")
-        return parse_camera(data, name, size)
-    except ValueError as error:
+        return parse_camera(data, name, size, lens)
+    except CameraFileError as error:
+        message = f"{path}: {error} with --camera-{error.needs} ({error.needs}=...)"
+        raise CameraFileError(message, error.needs, error.choices) from error
+    except InputError as error:
         raise InputError(f"{path}: {error}") from error
 
 
-def parse_camera(data: bytes, name: str | None = None, size: tuple[int, int] | None = None) -> Camera:
-    cameras = _cameras_in(parse_document(data))
+def parse_camera(
+    data: bytes, name: str | None = None, size: tuple[int, int] | None = None, lens: Lens | None = None
+) -> Camera:
+    """`load_camera` for a file's bytes. Its messages name no option, so that any interface can show them."""
+    if lens not in (None, *get_args(Lens)):
+        raise InputError(f"the lens model is pinhole or fisheye, not {lens!r}")
+    cameras = cameras_in(parse_document(data))
     if not cameras:
-        raise InputError("there is no camera matrix (camera_matrix, mtx, K or intrinsics) in it")
+        raise InputError("there is no camera matrix in it (camera_matrix, mtx, K, intrinsics, or fx, fy, cx and cy)")
     if name is None and len(cameras) == 1:
         [name] = cameras
     if name not in cameras:
-        problem = "it holds several cameras" if name is None else f"it has no camera {name!r}"
-        raise InputError(f"{problem}; choose one of {', '.join(cameras)} with --camera-name (name=...)")
-    return _camera(cameras[name], size)
+        problem = "it holds several cameras" if name is None else f"it has no camera {name[:60]!r}"
+        names = list(cameras)[:_MOST_NAMES_LISTED]
+        more = f" and {len(cameras) - len(names)} more" if len(cameras) > len(names) else ""
+        raise CameraFileError(f"{problem}; choose one of {', '.join(names)}{more}", "name", names)
+    return _camera(cameras[name], size, lens)
 
 
-def _plain(key: object) -> str:
-    return re.sub(r"[\s_-]", "", str(key)).lower()
-
-
-def _fields(mapping: Any) -> Fields:
-    return {_plain(key): value for key, value in mapping.items()} if isinstance(mapping, dict) else {}
-
-
-def _first(fields: Fields, keys: tuple[str, ...]) -> Any:
-    return next((fields[key] for key in keys if key in fields), None)
-
-
-def _is_camera(fields: Fields) -> bool:
-    return any(key in fields for key in (*_MATRIX, "fx"))
-
-
-def _cameras_in(document: Any) -> dict[str, Fields]:
-    top = _fields(document)
-    if _is_camera(top):
-        name = top.get("cameraname")
-        return {name if isinstance(name, str) else "camera": top}
-    if isinstance(document, list):
-        document = {str(number): entry for number, entry in enumerate(document, 1)}
-    if not isinstance(document, dict):
-        return {}
-    nested = {key: top | _fields(value) for key, value in document.items() if _is_camera(_fields(value))}
-    # A stereo pair in one mapping: M1, D1, M2, D2.
-    sides = [side for side in ("0", "1", "2", "l", "r", "left", "right") if any(key + side in top for key in _MATRIX)]
-    return nested or {s: top | {key.removesuffix(s): top[key] for key in top if key.endswith(s)} for s in sides}
-
-
-def _numbers(value: Any, what: str, depth: int = 0) -> list[float]:
-    if isinstance(value, dict):
-        matrix = _fields(value)
-        numbers = _numbers(matrix.get("data"), what, depth + 1) if depth < 2 else []
-        if "rows" in matrix and "cols" in matrix:
-            count = _number(matrix["rows"], f"{what} rows") * _number(matrix["cols"], f"{what} cols")
-            if count != len(numbers):
-                raise InputError(f"{what} declares {count:g} numbers and holds {len(numbers)}; decimals need a point")
-        return numbers
-    if isinstance(value, list):
-        if depth > 2 or len(value) > 20:
-            raise InputError(f"{what} has too many numbers")
-        return [number for item in value for number in _numbers(item, what, depth + 1)]
-    try:
-        numbers = [float(word) for word in str(value).replace("\u2212", "-").split()]
-    except ValueError:
-        raise InputError(f"{what} holds {str(value)[:40]!r}, which is not a number") from None
-    if not all(map(math.isfinite, numbers)):
-        raise InputError(f"{what} holds a number that is not finite")
-    return numbers
-
-
-def _number(value: Any, what: str) -> float:
-    if isinstance(value, dict) or len(numbers := _numbers(value, what)) != 1:
-        raise InputError(f"{what} must be one number")
-    return numbers[0]
-
-
-def _word(fields: Fields, key: str) -> str:
-    value = fields.get(key, "")
-    return _plain(value) if isinstance(value, str | int | float) else "(a list)"
-
-
-def _camera(fields: Fields, size: tuple[int, int] | None) -> Camera:
-    if (projection := _word(fields, "cameramodel")) not in ("", "pinhole"):
-        raise InputError(f"the camera model {projection!r} is not supported; pinhole is, with radtan or equidistant")
-    if (lens := _word(fields, "distortionmodel")) and lens not in _IS_FISHEYE:
+def check_centre(camera: Camera) -> None:
+    """In a file, a principal point that is not inside the image means a wrong size far more often than a crop."""
+    if _off_centre(camera.cx, camera.cy, camera.width, camera.height) > 0.5 - _LEAST_MARGIN:
         raise InputError(
-            f"the lens model {lens!r} is unknown; plumb_bob, rational_polynomial, radtan and equidistant work"
+            f"the principal point ({camera.cx:.0f}, {camera.cy:.0f}) is on the edge of the {camera.width}x"
+            f"{camera.height} image, or outside it; a camera file describes the whole image, at its calibrated size"
         )
-    fisheye = _IS_FISHEYE.get(lens, False) or any(
-        _word(fields, key) in ("1", "true") for key in ("fisheye", "fisheyemodel")
-    )
-    if any(_word(_fields(fields.get("roi")), key) not in ("", "0") for key in ("xoffset", "yoffset")):
-        raise InputError("it describes a cropped image (roi); calibrate the image as it is delivered")
 
-    intrinsics = _intrinsics(fields)
-    if intrinsics[0] == 0 or intrinsics[1] == 0:
+
+def _camera(fields: Fields, given_size: tuple[int, int] | None, lens: Lens | None) -> Camera:
+    if fields.get("radialdistortion") is not None and fields.get("imagesize") is not None:
+        raise InputError(
+            "it holds MATLAB's camera parameters, whose pixels count from 1; convert them with MATLAB's "
+            "cameraIntrinsicsToOpenCV"
+        )
+    stated_lens(fields)  # another model's intrinsics mean other things, so it is refused first
+    matrix = fields.get(*MATRIX, inherit=False)
+    if matrix is None or (fields.get(*FX, inherit=False) is not None and isinstance(matrix, dict)):
+        fx, fy, cx, cy = _separate_intrinsics(fields)
+    else:
+        fx, fy, cx, cy = _matrix_intrinsics(fields, matrix)
+    if fx == 0 or fy == 0:
         raise InputError("its focal length is zero, which marks a camera that was never calibrated")
-    distortion = _first(fields, _DISTORTION)
-    if distortion is None and lens != "none" and "fx" not in fields:
-        raise InputError("its distortion_coefficients are missing; write zeros for a lens without distortion")
-    coefficients = () if distortion is None else tuple(_numbers(distortion, "the distortion"))
-    fx, fy, cx, cy = intrinsics
-    camera = Camera(*_size(fields, size), fx, fy, cx, cy, coefficients, fisheye)
-    if size and not (0.3 < cx / camera.width < 0.7 and 0.3 < cy / camera.height < 0.7):
-        raise InputError(
-            f"its centre ({cx:.0f}, {cy:.0f}) is not near the middle of {size[0]}x{size[1]}; check the size"
-        )
+    distortion, fisheye = read_distortion(fields, lens, may_be_absent=matrix is None or _is_open3d(fields))
+    width, height = _size(fields, given_size, cx, cy)
+    _refuse_crop(Fields(fields.get("roi")), width, height)
+
+    source: Any = fields.word("source") if fields.word("source") in get_args(CameraSource) else "calibrated"
+    camera = Camera(
+        width, height, fx, fy, cx, cy, distortion, fisheye, source, fields.word("rescaled") in ("true", "1")
+    )
+    check_centre(camera)
     return camera
 
 
-def _intrinsics(fields: Fields) -> list[float]:
-    if (matrix := _first(fields, _MATRIX)) is None:
-        if loose := [key for key in ("k1", "p1") if key in fields]:
-            raise InputError(
-                f"write {loose[0]} and the other coefficients as one list, distortion: [k1, k2, p1, p2, k3]"
-            )
-        return [_number(fields.get(key, ""), key) for key in ("fx", "fy", "cx", "cy")]
-    numbers = _numbers(matrix, "the camera matrix")
-    if len(numbers) == 4 and "intrinsics" in fields:
-        return numbers
-    if len(numbers) != 9:
-        raise InputError(f"the camera matrix has {len(numbers)} numbers, not 9")
-    fx, skew, cx, below, fy, cy, *last_row = numbers
+def _separate_intrinsics(fields: Fields) -> list[float]:
+    if fields.get(*FX) is not None:
+        return [number(fields.get(*spellings), name) for name, spellings in _SEPARATE_INTRINSICS.items()]
+    focal_px = numbers(fields.get("focallength"), "the focal length")
+    centre_px = numbers(fields.get("principalpoint"), "the principal point")
+    if len(focal_px) not in (1, 2) or len(centre_px) != 2:
+        raise InputError("the focal length must be one or two numbers, and the principal point two")
+    return [focal_px[0], focal_px[-1], *centre_px]
+
+
+def _is_open3d(fields: Fields) -> bool:
+    """Its matrix is one list, column by column, and it has no distortion."""
+    matrix = fields.mapping.get("intrinsic_matrix")
+    if not isinstance(matrix, list) or len(matrix) != 9 or "width" not in fields.mapping:
+        return False
+    values = numbers(matrix, "the camera matrix")
+    return len(values) == 9 and values[2] == values[5] == 0
+
+
+def _matrix_intrinsics(fields: Fields, matrix: Any) -> list[float]:
+    values = numbers(matrix, "the camera matrix")
+    if len(values) == 4 and "intrinsics" in fields.own:  # Kalibr's
+        return values
+    if len(values) != 9:
+        hint = "; decimals need a point" if len(values) > 9 and all(value.is_integer() for value in values) else ""
+        raise InputError(f"the camera matrix has {len(values)} numbers, not 9{hint}")
+    if _is_open3d(fields):
+        values = values[0::3] + values[1::3] + values[2::3]
+    fx, skew, cx, below, fy, cy, *last_row = values
     if fx and (below or last_row != [0, 0, 1]):
-        raise InputError("the camera matrix is not [fx 0 cx; 0 fy cy; 0 0 1]; MATLAB's needs transposing")
-    if abs(skew) > 0.002 * abs(fx):
+        hint = ". It is transposed, as MATLAB's is, whose cx and cy are also 1 too large" if cx == cy == 0 else ""
+        raise InputError(f"the camera matrix is not [fx 0 cx; 0 fy cy; 0 0 1]{hint}")
+    if abs(skew) > _MOST_SKEW * abs(fx):
         raise InputError(f"the camera matrix has a skew of {skew:g}, which is not supported")
     return [fx, fy, cx, cy]
 
 
-def _size(fields: Fields, given: tuple[int, int] | None) -> tuple[Any, Any]:
-    sides = [_first(fields, (f"image{side}", side)) for side in ("width", "height")]
-    if None not in sides:
-        stored = [_number(side, "the image size") for side in sides]
-    elif (pair := _first(fields, _SIZE)) is not None:
-        stored = _numbers(pair, "the image size")
-    elif given:
+def _size(fields: Fields, given: tuple[int, int] | None, cx: float, cy: float) -> tuple[int, int]:
+    stored = _stored_size(fields)
+    if stored is None:
+        if given is None:
+            raise CameraFileError("its image size is missing; give the size that it was calibrated at", "size")
+        if min(given) < 1 or _off_centre(cx, cy, *given) > _MOST_OFF_CENTRE or _is_swapped(cx, cy, *given):
+            message = f"its centre ({cx:.0f}, {cy:.0f}) is not near the middle of {given[0]}x{given[1]}; check the size"
+            raise CameraFileError(message, "size")
         return given
-    else:
-        raise InputError("its image size is missing; give the size it was calibrated at with --camera-size (size=...)")
-    if len(stored) != 2:
-        raise InputError("the image size must be a width and a height")
-    if given and list(given) != stored:
-        raise InputError(f"its image size is {stored[0]:g}x{stored[1]:g}, not {given[0]}x{given[1]}")
-    return stored[0], stored[1]
+
+    if len(stored) != 2 or not all(side >= 1 and side.is_integer() for side in stored):
+        raise InputError("the image size must be a width and a height, in whole pixels")
+    width, height = map(int, stored)
+    if given is not None and tuple(given) != (width, height):
+        raise InputError(f"its image size is {width}x{height}, not {given[0]}x{given[1]}")
+    if fields.get(*_WIDTH) is None and _is_swapped(cx, cy, width, height):
+        raise InputError(
+            f"its centre ({cx:.0f}, {cy:.0f}) suits {height}x{width}, not {width}x{height}; write the width first"
+        )
+    return width, height
+
+
+def _stored_size(fields: Fields) -> list[float] | None:
+    pair = fields.get(*_SIZE)
+    if fields.get(*_WIDTH) is None and isinstance(pair, dict) and "data" not in Fields(pair).own:
+        return _stored_size(Fields(pair))
+    if fields.get(*_WIDTH) is not None and fields.get(*_HEIGHT) is not None:
+        return [number(fields.get(*_WIDTH), "the image width"), number(fields.get(*_HEIGHT), "the image height")]
+    if pair is not None:
+        return numbers(pair.lower().replace("x", " ") if isinstance(pair, str) else pair, "the image size")
+    if fields.get(*_SHAPE) is not None:
+        return numbers(fields.get(*_SHAPE), "the image shape")[1::-1]
+    return None
+
+
+def _off_centre(cx: float, cy: float, width: int, height: int) -> float:
+    return max(abs(cx / width - 0.5), abs(cy / height - 0.5))
+
+
+def _is_swapped(cx: float, cy: float, width: int, height: int) -> bool:
+    return _off_centre(cx, cy, width, height) > 0.1 + _off_centre(cx, cy, height, width)
+
+
+def _refuse_crop(roi: Fields, width: int, height: int) -> None:
+    """ROS's region of interest. Zeros, or the whole image, mean that there is none."""
+    region = [number(roi.get(key) or 0, f"the roi's {key}") for key in ("xoffset", "yoffset", "width", "height")]
+    if any(region) and region != [0, 0, width, height]:
+        raise InputError(
+            f"it describes a cropped image (roi) of a {width}x{height} camera. For whole images, delete the roi. For "
+            "cropped ones, also make the image size the roi's, and take its offsets from cx and cy"
+        )
