@@ -1,19 +1,21 @@
-"""Zhang calibration from photos of a board, and camera files."""
-
-from firstpose.calibration.files.reading import load_camera
-from firstpose.calibration.files.writing import save_camera
-from firstpose.calibration.solving.calibrating import calibrate, calibrate_video
-from firstpose.calibration.solving.detection import BoardView
-from firstpose.calibration.solving.picture import coverage_picture
-from firstpose.calibration.solving.solver import Calibration, CalibrationError, solve
+"""Calibration from photos of a board, and camera files."""
 
 from .boards import Board, board_pdf, board_picture
+from .calibrating import calibrate, calibrate_video
+from .files.fields import CameraFileError
+from .files.reading import load_camera
+from .files.writing import save_camera
+from .solving.picture import coverage_picture
+from .solving.result import Calibration
+from .solving.solver import CalibrationError, solve
+from .views import BoardView
 
 __all__ = [
     "Board",
     "BoardView",
     "Calibration",
     "CalibrationError",
+    "CameraFileError",
     "board_pdf",
     "board_picture",
     "calibrate",

@@ -13,36 +13,41 @@ from typer import Argument, Option
 
 from firstpose import calibration
 from firstpose.calibration import Board, Calibration
-from firstpose.calibration.boards import Paper, parse_size
+from firstpose.calibration.boards import AUTO, BoardChoice, Paper, board_png, parse_size
 from firstpose.calibration.files.writing import FileFormat, file_format_for
+from firstpose.calibration.solving.solver import WrongLensError
 from firstpose.errors import InputError
 from firstpose.media.exports.results import camera_used
 from firstpose.media.files import check_writable, write_file
 from firstpose.media.reading.decoding import is_image_name
 from firstpose.media.sources import open_source
 
-from .shared import CameraName, CameraSize, Force, Mirrored, image_paths, options_of, stderr, stdout
+from .shared import CameraLens, CameraName, CameraSize, Force, Mirrored, image_paths, options_of, stderr, stdout
 
 Format = Annotated[
     FileFormat | None, Option("--format", help="By default ros for .yaml, and opencv for .xml and .json.")
 ]
 
 
-def _board(
+def _board_choice(
     board: Annotated[
-        str, Option(metavar="WxH", help="A chessboard's inner corners, or a ChArUco board's squares.")
-    ] = "9x6",
-    square_mm: Annotated[float, Option(help="The side of a square.")] = Board.square_mm,
+        str,
+        Option(
+            metavar="WxH",
+            help="A chessboard's inner corners, or a ChArUco board's squares. auto draws 9x6 and finds any size.",
+        ),
+    ] = AUTO,
+    square_mm: Annotated[float | None, Option(help="The side of a square: 25, or as much as fits the paper.")] = None,
     charuco: Annotated[bool, Option("--charuco", help="A ChArUco board, which may be partly out of view.")] = False,
     marker_mm: Annotated[float | None, Option(help="The side of a ChArUco marker; 0.7 of a square by default.")] = None,
     dictionary: Annotated[str, Option(help="The ChArUco markers' dictionary.")] = Board.dictionary,
-) -> Board:
-    return Board(*parse_size(board), square_mm, charuco, marker_mm, dictionary)
+) -> BoardChoice:
+    return BoardChoice(board, square_mm, charuco, marker_mm, dictionary)
 
 
-@options_of(_board)
+@options_of(_board_choice)
 def board(
-    pattern: Board,
+    choice: BoardChoice,
     output: Annotated[Path, Option("--output", "-o", help="A .pdf to print, or a .png for a screen.")] = Path(
         "board.pdf"
     ),
@@ -51,17 +56,19 @@ def board(
 ) -> None:
     """Write a calibration board to print at true size or to show on a screen."""
     if output.suffix.lower() == ".pdf":
-        write_file(output, calibration.board_pdf(pattern, paper), force)
+        drawn = choice.to_draw(paper)
+        write_file(output, calibration.board_pdf(drawn, paper), force)
     elif output.suffix.lower() == ".png":
-        write_file(output, cv2.imencode(".png", calibration.board_picture(pattern, 160))[1].tobytes(), force)
+        drawn = choice.to_draw(None)
+        write_file(output, board_png(drawn), force)
     else:
         raise InputError(f"{output}: name it .pdf or .png")
-    stdout.print(f"Wrote {output}: a {pattern}.")
+    stdout.print(f"Wrote {output}: a {drawn}.")
 
 
-@options_of(_board)
+@options_of(_board_choice)
 def calibrate(
-    pattern: Board,
+    choice: BoardChoice,
     photos: Annotated[list[str], Argument(help="Photos or a folder of them; or one video, URL or webcam index.")],
     output: Annotated[Path, Option("--output", "-o", help="The camera file.")] = Path("camera.yaml"),
     file_format: Format = None,
@@ -72,30 +79,40 @@ def calibrate(
     force: Force = False,
 ) -> None:
     """Calibrate a camera from views of a board. A picture of coverage and residuals is saved beside the file."""
+    wanted = choice.to_find()
     picture_path = output.with_name(f"{output.stem}.coverage.png")
     file_format_for(output, file_format)
     for path in (output, picture_path):
         check_writable(path, force)
 
-    first = Path(photos[0])
-    if len(photos) == 1 and not is_image_name(first) and not first.is_dir() and "*" not in first.name:
-        source = open_source(photos[0])
-        with closing(source.frames), stderr.status("Looking for the board") as status:
-            found = calibration.calibrate_video(
-                source, pattern, fisheye, mirrored, lambda n_views, advice: status.update(f"{n_views} views. {advice}")
-            )
-    else:
-        paths = image_paths(map(Path, photos))
-        found = calibration.calibrate(
-            track(paths, "Finding corners", console=stderr, transient=True, disable=not stderr.is_terminal),
-            pattern,
-            fisheye,
-            mirrored,
-        )
+    try:
+        if _is_video(photos):
+            found = _from_video(photos[0], wanted, fisheye, mirrored)
+        else:
+            paths = image_paths(map(Path, photos))
+            shown = track(paths, "Finding corners", console=stderr, transient=True, disable=not stderr.is_terminal)
+            found = calibration.calibrate(shown, wanted, fisheye, mirrored)
+    except WrongLensError as error:
+        raise InputError(f"{error}, with --fisheye") from error
     calibration.save_camera(found.camera, output, file_format, force)
     write_file(picture_path, cv2.imencode(".png", calibration.coverage_picture(found))[1].tobytes(), force)
     _print_report(found)
     stdout.print(f"Wrote {output} and {picture_path}.")
+
+
+def _is_video(arguments: list[str]) -> bool:
+    first = Path(arguments[0])
+    return len(arguments) == 1 and not is_image_name(first) and not first.is_dir() and "*" not in first.name
+
+
+def _from_video(name: str, wanted: Board | None, fisheye: bool, mirrored: bool) -> Calibration:
+    source = open_source(name)
+    with closing(source.frames), stderr.status("Looking for the board") as status:
+
+        def tell(n_views: int, advice: str) -> None:
+            status.update(f"{n_views} views. {advice}")
+
+        return calibration.calibrate_video(source, wanted, fisheye, mirrored, tell)
 
 
 def _print_report(found: Calibration) -> None:
@@ -111,6 +128,7 @@ def _print_report(found: Calibration) -> None:
     stdout.print(views, intrinsics, soft_wrap=False)
     stdout.print(
         f"RMS {found.rms_px:.2f} px over {len(found.views)} views of {found.camera.width}x{found.camera.height}.\n"
+        f"The {found.board} was within {found.bow_mm:.1f} mm of flat.\n"
         f"Field of view {found.camera.fov_deg:.1f} degrees diagonal. Coverage {found.coverage:.0%} of the image."
     )
     for advice in found.advice:
@@ -118,15 +136,16 @@ def _print_report(found: Calibration) -> None:
 
 
 def camera(
-    file: Annotated[Path, Argument(help="A ROS, OpenCV, Kalibr or .npz camera file.")],
+    file: Annotated[Path, Argument(help="Of ROS, OpenCV, Kalibr, RealSense, Open3D, ORB-SLAM, COLMAP or NumPy.")],
     output: Annotated[Path | None, Option("--output", "-o", help="Convert it to this file.")] = None,
     file_format: Format = None,
     camera_name: CameraName = None,
     camera_size: CameraSize = None,
+    camera_lens: CameraLens = None,
     force: Force = False,
 ) -> None:
     """Print a camera file as the JSON that the service takes, or convert it."""
-    loaded = calibration.load_camera(file, camera_name, parse_size(camera_size) if camera_size else None)
+    loaded = calibration.load_camera(file, camera_name, parse_size(camera_size) if camera_size else None, camera_lens)
     if output:
         calibration.save_camera(loaded, output, file_format, force)
     else:

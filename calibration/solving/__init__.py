@@ -1,1 +1,1 @@
-"""From pictures of a board to a camera."""
+"""From views of a board to a camera."""

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from .solver import Calibration
+from .result import Calibration
 
 _WIDTH_PX = 900
 _EXAGGERATION = 30

@@ -3,143 +3,218 @@
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 
-import cv2
 import numpy as np
 
 from firstpose import Camera
-from firstpose._geometry.lens import ray_through
-from firstpose._geometry.lens_layout import make_lens
+from firstpose.calibration.views import LEAST_CORNERS, LEAST_SPAN, BoardView
+from firstpose.errors import InputError
 
-from .detection import BoardView
-from .fitting import FISHEYE_TERMS, PINHOLE_TERMS, LensFit, fit_lens, rms
+from .fitting import LensFit, fit_lens, folds_back
+from .lens_models import Fisheye, LensModel, Pinhole
+from .result import Calibration, coverage_of
 from .selection import most_varied
 
-LEAST_VIEWS, MOST_VIEWS = 3, 40
-_LEAST_VIEWS_FOR = {"k3": 8, "k4": 10, "p1": 10}  # with fewer, these trade off against the principal point
-_LEAST_TILT_SPREAD_DEG = 12.0
-_MOST_FOCAL_DEVIATION = 0.015
+LEAST_VIEWS = 3
+_MOST_VIEWS = 40
+_MOST_CORNERS_A_VIEW = 400  # bounds time and memory; beyond it the board's own faults limit the result
+_SIZE_SLACK_PX = 2  # editors and converters round a side up or down; the picture is the same
+_LEAST_LEAN_SPREAD_DEG = 12.0  # between the board's normals; with less, noise passes for perspective
+_MOST_FOCAL_DEVIATION = 0.015  # a head's distance is then no worse for it than for the spread of people's eyes
 _MOST_CENTRE_DEVIATION = 0.02  # of the focal length: about a degree
 _MOST_RMS = 0.0015  # of the diagonal: 1.2 px at 640x480
-_TILT_ADVICE = (
-    "Take 10 to 20 views with the board close to the camera and tilted 30 to 45 degrees, each a different way"
-)
+_HARMLESS_RMS = 0.0005  # of the diagonal; a view this good is no outlier, however much better the rest are
+_OUTLIER_RATIO = 2.5
+_MOST_MISPLACED_SHARE = 0.2  # of a view's corners; more is no slip of the detector's
+_NOTABLE_BOW = 0.01  # of the board's length: 2 mm on an A4 print
+_WIDE_CORNER_RADIUS = 0.85  # half the diagonal over the focal length; past it, a lens may be a fisheye
+_GOOD_N_VIEWS = 10
+_GOOD_COVERAGE = 0.6
 
 
-class CalibrationError(ValueError):
+class CalibrationError(InputError):
     """The views cannot give a trustworthy camera. The message says what to do."""
 
 
-@dataclass(frozen=True, eq=False)
-class Calibration:
-    camera: Camera
-    deviations: dict[str, float]  # the standard deviation of each fitted intrinsic
-    views: list[BoardView]
-    residuals_px: list[np.ndarray]
-    left_out: dict[str, str]  # a view's name, and why
-
-    @property
-    def rms_px(self) -> float:
-        return rms(np.concatenate(self.residuals_px))
-
-    @property
-    def view_errors_px(self) -> dict[str, float]:
-        return {view.name: rms(residuals) for view, residuals in zip(self.views, self.residuals_px, strict=True)}
-
-    @property
-    def intrinsics(self) -> dict[str, float]:
-        """The value of each fitted intrinsic."""
-        camera = self.camera
-        terms = dict(zip(FISHEYE_TERMS if camera.fisheye else PINHOLE_TERMS, camera.distortion, strict=True))
-        return {name: terms[name] if name in terms else getattr(camera, name) for name in self.deviations}
-
-    @property
-    def coverage(self) -> float:
-        """The share of the image that the board's corners enclosed in some view."""
-        mask = np.zeros((120, 120), np.uint8)
-        for view in self.views:
-            cv2.fillConvexPoly(mask, cv2.convexHull((view.image_px / view.size * 120).astype(np.int32)), 1)
-        return float(mask.mean())
-
-    @property
-    def advice(self) -> list[str]:
-        """What would make a usable calibration better."""
-        few, patchy = len(self.views) < 10, self.coverage < 0.6
-        return ["More views would fix the lens better: 10 to 20 are usual."] * few + [
-            "The board missed much of the image, where distortion is a guess. Add views near the edges."
-        ] * patchy
+class WrongLensError(CalibrationError):
+    """The views are of a fisheye, so more of them cannot help the pinhole model."""
 
 
 def solve(views: Sequence[BoardView], fisheye: bool = False, left_out: Mapping[str, str] | None = None) -> Calibration:
-    """Calibrate from corners that are already found. `left_out` lists images that gave none."""
-    sizes = Counter(view.size for view in views)
-    if len(sizes) > 1:
-        example = {view.size: view.name for view in views}
-        listed = "; ".join(f"{n} of {size[0]}x{size[1]}, such as {example[size]}" for size, n in sizes.most_common())
-        raise CalibrationError(f"the images differ in size ({listed}). Use one camera, resolution and orientation")
-    kept, reasons = most_varied(views, MOST_VIEWS), dict(left_out or {})
-    reasons |= {view.name: "too like another view" for view in views if view not in kept}
+    """Calibrate from corners that are already found.
 
-    while True:
-        fit = _supported_fit(kept, fisheye)
-        errors_px = fit.view_errors_px
-        worst, typical_px = int(errors_px.argmax()), float(np.median(errors_px))
-        if errors_px[worst] <= max(2.5 * typical_px, 0.0005 * math.hypot(*kept[0].size)):
-            break
-        reasons[kept.pop(worst).name] = f"outlier: {errors_px[worst]:.2f} px against a typical {typical_px:.2f}"
+    Parameters
+    ----------
+    views : sequence of BoardView
+        Three or more views of one board, which need not be quite flat.
+    fisheye : bool
+        Fit OpenCV's fisheye model in place of its pinhole model.
+    left_out : mapping of str to str, optional
+        Pictures that gave no view, and why, for the report.
 
-    _check(fit, kept[0].size, fisheye)
+    Returns
+    -------
+    Calibration
+
+    Raises
+    ------
+    CalibrationError
+        If the views cannot fix the camera.
+
+    Examples
+    --------
+    >>> import cv2
+    >>> from firstpose.calibration import Board
+    >>> true, flat_mm, views = Camera(640, 480, 600, 600, 320, 240), Board().corners_mm, []
+    >>> for lean in (0.5, 0, 0), (-0.5, 0, 0), (0, 0.5, 0), (0, -0.5, 0):
+    ...     points_mm = flat_mm @ cv2.Rodrigues(lean)[0][:, :2].T + (-100, -60, 350)
+    ...     views.append(BoardView(str(lean), (640, 480), flat_mm, true.project(points_mm)))
+    >>> round(solve(views).camera.fx)
+    600
+    """
+    reasons = dict(left_out or {})
+    alike = _of_one_size([_checked(view) for view in views], reasons)
+    varied = most_varied(alike, _MOST_VIEWS)
+    reasons |= {view.name: "too like another view" for view in alike if view not in varied}
+    varied = [view.only(slice(None, None, math.ceil(len(view.image_px) / _MOST_CORNERS_A_VIEW))) for view in varied]
+
+    model = Fisheye() if fisheye else Pinhole()
+    kept, fit = _fit_without_outliers(varied, model, reasons)
+    _check_lens_model(fit, kept, model)
+    _check_certainty(fit, kept)
+    fx, fy, cx, cy, *distortion = fit.values.values()
     try:
-        return Calibration(_camera(fit, kept[0].size, fisheye), fit.deviations, kept, fit.residuals_px, reasons)
-    except ValueError as error:
-        raise CalibrationError(f"the views give no plausible camera ({error}). {_TILT_ADVICE}") from error
+        camera = Camera(*kept[0].size, fx, fy, cx, cy, tuple(distortion), fisheye)
+    except InputError as error:
+        raise _refusal(f"the views give no plausible camera ({error})", kept) from error
+
+    sound_views = [view.only(is_sound) for view, is_sound in zip(kept, fit.is_sound, strict=True)]
+    residuals_px = [each[is_sound] for each, is_sound in zip(fit.residuals_px, fit.is_sound, strict=True)]
+    return Calibration(
+        camera, fit.deviations, sound_views, residuals_px, reasons, fit.bow_mm, _advice(fit, kept, model)
+    )
 
 
-def _supported_fit(views: list[BoardView], fisheye: bool) -> LensFit:
-    """The fit whose every added distortion term stands clear of its own uncertainty."""
-    if len(views) < LEAST_VIEWS:
-        raise CalibrationError(f"too few distinct views of the board: {len(views)}, not {LEAST_VIEWS}. {_TILT_ADVICE}")
-    terms: list[str] = []
-    best = fit_lens(views, terms, fisheye)
-    for added in [["k1"], ["k2"], ["k3"], ["k4"]] if fisheye else [["k1"], ["k2"], ["p1", "p2"], ["k3"]]:
-        if len(views) >= _LEAST_VIEWS_FOR.get(added[0], 0) and (fit := fit_lens(views, terms + added, fisheye)):
-            is_clear = any(abs(fit.values[term]) > 4 * fit.deviations[term] for term in added)
-            if is_clear and (added[0] != "k3" or _reaches_corners(fit, views[0].size, fisheye)):
-                best, terms = fit, terms + added
-    if best is None:
-        raise CalibrationError(f"the views cannot fix the focal length. {_TILT_ADVICE}")
-    return best
+def _checked(view: BoardView) -> BoardView:
+    board_mm = np.asarray(view.board_mm, float)
+    image_px = np.asarray(view.image_px, float)
+    if board_mm.shape != image_px.shape or board_mm.shape[1:] != (2,) or not np.isfinite([board_mm, image_px]).all():
+        raise CalibrationError(f"{view.name}: board_mm and image_px must be finite, and both of shape (n, 2)")
+    if len(board_mm) < LEAST_CORNERS or min(np.linalg.matrix_rank(each - each[0]) for each in (board_mm, image_px)) < 2:
+        raise CalibrationError(f"{view.name}: a view needs {LEAST_CORNERS} corners or more, not all in one line")
+    return BoardView(view.name, (view.size[0], view.size[1]), board_mm, image_px)
 
 
-def _camera(fit: LensFit, size: tuple[int, int], fisheye: bool) -> Camera:
-    fx, fy, cx, cy, *distortion = fit.values.values()
-    return Camera(*size, fx, fy, cx, cy, tuple(distortion), fisheye)
+def _of_one_size(views: list[BoardView], reasons: dict[str, str]) -> list[BoardView]:
+    """The views of the size that most have. The others go into `reasons`."""
+    sizes = Counter(view.size for view in views)
+    if len(sizes) <= 1:
+        return views
+    [(size, _)] = sizes.most_common(1)
+    alike = []
+    for view in views:
+        if np.abs(np.subtract(view.size, size)).max() <= _SIZE_SLACK_PX:
+            alike.append(replace(view, size=size))
+        else:
+            reasons[view.name] = f"another size: {view.size[0]}x{view.size[1]}, not {size[0]}x{size[1]}"
+    if 2 * len(alike) <= len(views) or len(alike) < min(len(views), LEAST_VIEWS):
+        examples = {view.size: view.name for view in views}
+        listed = "; ".join(f"{n} of {w}x{h}, such as {examples[w, h]}" for (w, h), n in sizes.most_common(4))
+        raise CalibrationError(f"the images differ in size ({listed}). Use one camera, resolution and orientation")
+    return alike
 
 
-def _reaches_corners(fit: LensFit, size: tuple[int, int], fisheye: bool) -> bool:
-    """High terms can fold the model back on itself beyond where the board went."""
-    fx, fy, cx, cy, *distortion = fit.values.values()
-    lens = make_lens(fx, fy, cx, cy, tuple(distortion), fisheye)
-    return all(math.isfinite(ray_through(lens, float(x), float(y))[0]) for x in (0, size[0]) for y in (0, size[1]))
+def _fit_without_outliers(
+    views: list[BoardView], model: LensModel, reasons: dict[str, str]
+) -> tuple[list[BoardView], LensFit]:
+    """The views that agree, and their fit. The others go into `reasons`."""
+    kept = views
+    while True:
+        if len(kept) < LEAST_VIEWS:
+            raise _refusal(f"too few distinct views of the board: {len(kept)}, not {LEAST_VIEWS}", kept)
+        fit = fit_lens(kept, model)
+        if fit is None:
+            raise _refusal("the views cannot fix the focal length", kept)
+
+        errors_px = fit.view_errors_px
+        typical_px = float(np.median(errors_px))
+        outliers = {}
+        for view, error_px, is_sound in zip(kept, errors_px, fit.is_sound, strict=True):
+            if error_px > max(_OUTLIER_RATIO * typical_px, _HARMLESS_RMS * math.hypot(*view.size)):
+                outliers[view.name] = f"outlier: {error_px:.2f} px against a typical {typical_px:.2f}"
+            elif 1 - is_sound.mean() > _MOST_MISPLACED_SHARE:
+                outliers[view.name] = f"outlier: {np.count_nonzero(~is_sound)} corners are misplaced"
+        if not outliers:
+            return kept, fit
+        reasons |= outliers
+        kept = [view for view in kept if view.name not in outliers]
 
 
-def _check(fit: LensFit, size: tuple[int, int], fisheye: bool) -> None:
-    spread_deg = math.degrees(math.acos(min(1, (fit.normals @ fit.normals.T).min())))
-    if spread_deg < _LEAST_TILT_SPREAD_DEG:
+def _check_lens_model(fit: LensFit, views: list[BoardView], model: LensModel) -> None:
+    diagonal_px = math.hypot(*views[0].size)
+    if not model.is_fisheye and diagonal_px / 2 > _WIDE_CORNER_RADIUS * fit.values["fx"]:
+        other = fit_lens(views, Fisheye())
+        if other is not None and other.rms_px < 0.8 * fit.rms_px:
+            raise WrongLensError(
+                f"this lens is a fisheye (RMS {other.rms_px:.2f} px, against {fit.rms_px:.2f} as an ordinary lens). "
+                "Choose the fisheye model"
+            )
+    if fit.rms_px > _MOST_RMS * diagonal_px:
         raise CalibrationError(
+            f"no one lens explains the views (RMS {fit.rms_px:.1f} px). Keep the board flat and sharp, keep zoom and "
+            "focus fixed, and use one camera's photos, unedited"
+        )
+
+
+def _check_certainty(fit: LensFit, views: list[BoardView]) -> None:
+    spread_deg = math.degrees(math.acos(np.clip((fit.normals @ fit.normals.T).min(), -1, 1)))
+    if spread_deg < _LEAST_LEAN_SPREAD_DEG:
+        raise _refusal(
             f"the board faces the same way in every view (within {spread_deg:.0f} degrees), which cannot fix the "
-            f"focal length. {_TILT_ADVICE}"
+            "focal length",
+            views,
         )
-    if (rms_px := rms(np.concatenate(fit.residuals_px))) > _MOST_RMS * math.hypot(*size):
-        raise CalibrationError(
-            f"no one lens explains the views (RMS {rms_px:.1f} px). Keep the board flat and sharp, and zoom and focus "
-            f"fixed{'' if fisheye else '; for a very wide lens, choose the fisheye model'}"
-        )
-    focal_px = min(abs(fit.values["fx"]), abs(fit.values["fy"]))
-    for what, names, most in (
-        ("focal length", "fx fy", _MOST_FOCAL_DEVIATION),
-        ("centre", "cx cy", _MOST_CENTRE_DEVIATION),
-    ):
-        if not (deviation_px := max(fit.deviations[name] for name in names.split())) <= most * focal_px:
-            raise CalibrationError(f"the views leave the {what} uncertain by {deviation_px:.0f} px. {_TILT_ADVICE}")
+    focal_px = min(fit.values["fx"], fit.values["fy"])
+    limits = ("focal length", "fx", "fy", _MOST_FOCAL_DEVIATION), ("centre", "cx", "cy", _MOST_CENTRE_DEVIATION)
+    for what, across, down, most in limits:
+        deviation_px = max(fit.deviations[across], fit.deviations[down])
+        if deviation_px > most * focal_px:
+            raise _refusal(
+                f"the views leave the {what} uncertain by {deviation_px:.0f} px", views, _is_bent(fit, views)
+            )
+
+
+def _refusal(fault: str, views: list[BoardView], is_bent: bool = False) -> CalibrationError:
+    """The fault with its likeliest cure."""
+    if _is_far(views):
+        cure = "The board is too small in the picture: bring it closer, until it spans half the width"
+    elif is_bent:
+        cure = "The board is bent: tape it to something flat and stiff, or show it on a screen"
+    else:
+        cure = "Bring the board close"
+    return CalibrationError(f"{fault}. {cure}. Take 10 to 20 views, tilted 30 to 45 degrees, each a different way")
+
+
+def _is_far(views: list[BoardView]) -> bool:
+    return bool(views) and bool(np.median([view.span for view in views]) < LEAST_SPAN)
+
+
+def _is_bent(fit: LensFit, views: list[BoardView]) -> bool:
+    return bool(fit.bow_mm > _NOTABLE_BOW * max(np.ptp(view.board_mm, axis=0).max() for view in views))
+
+
+def _advice(fit: LensFit, views: list[BoardView], model: LensModel) -> list[str]:
+    advice = []
+    if _is_far(views):
+        advice.append("The board is small in the picture. Bring it closer, until it spans half the width.")
+    if _is_bent(fit, views):
+        advice.append("The board is not flat. That is allowed for, but a flat one gives a surer result.")
+    if len(views) < _GOOD_N_VIEWS:
+        advice.append("More views would fix the lens better: 10 to 20 are usual.")
+    lens = np.array(list(fit.values.values()))
+    if coverage_of(views) < _GOOD_COVERAGE:
+        advice.append("The board missed much of the image, where distortion is a guess. Add views near the edges.")
+    elif not model.is_fisheye and folds_back(model, lens, views[0].size):
+        advice.append("The lens model does not reach the image's corners. Add views there.")
+    return advice

@@ -1,41 +1,48 @@
-"""Calibration from uploaded photos, and the steps of a guided capture."""
+"""Calibration from uploaded photos, the steps of a guided capture, and camera files."""
 
-from typing import Annotated
+from typing import Annotated, NotRequired
 
-import cv2
 import numpy as np
 from fastapi import APIRouter, Query, Request, Response
+from fastapi.responses import JSONResponse, PlainTextResponse
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from firstpose.calibration import Board, board_pdf, board_picture, calibrate
-from firstpose.calibration.boards import Paper, parse_size
+from firstpose.calibration import Board, CameraFileError, board_pdf, calibrate
+from firstpose.calibration.boards import AUTO, BoardChoice, Paper, board_png, parse_size
+from firstpose.calibration.files.distortion import Lens
+from firstpose.calibration.files.fields import Choice
 from firstpose.calibration.files.reading import parse_camera
 from firstpose.calibration.files.writing import ros_yaml
-from firstpose.calibration.solving import selection
-from firstpose.calibration.solving.detection import find_board, other_board_hint
+from firstpose.calibration.finding.guidance import SIGNATURE_LENGTH, WANTED_VIEWS, Edge, Reason, judge_frame
+from firstpose.errors import InputError
 from firstpose.media.exports.results import CameraUsed, camera_used
 from firstpose.media.reading.decoding import MAX_BYTES, Photo
-from firstpose.server.schema import FromText, Strict
+from firstpose.server.schema import FromText, Problem, Strict
 from firstpose.server.service import service_of
 
 from .openapi import BINARY, PROBLEMS, described_input
 
 router = APIRouter(responses=PROBLEMS)
 
-MAX_PHOTOS, MAX_PHOTOS_BYTES = 60, 128 * 2**20
+MAX_PHOTOS = 60
+MAX_PHOTOS_BYTES = 128 * 2**20
 _MAX_CAMERA_FILE_BYTES = 2**20
+
+_Signature = Annotated[
+    list[Annotated[float, Field(ge=-100, le=100)]], Field(min_length=SIGNATURE_LENGTH, max_length=SIGNATURE_LENGTH)
+]
 
 
 class BoardOptions(Strict):
-    board: str = Field("9x6", description="Inner corners of a chessboard, or squares of a ChArUco board")
-    square_mm: float = Board.square_mm
+    board: str = Field(AUTO, description="A chessboard's inner corners or a ChArUco board's squares, such as 9x6")
+    square_mm: float | None = Field(None, description="The side of a square: 25, or as much as fits the paper")
     charuco: bool = False
     marker_mm: float | None = None
     dictionary: str = Board.dictionary
 
-    def as_board(self) -> Board:
-        return Board(*parse_size(self.board), self.square_mm, self.charuco, self.marker_mm, self.dictionary)
+    def choice(self) -> BoardChoice:
+        return BoardChoice(self.board, self.square_mm, self.charuco, self.marker_mm, self.dictionary)
 
 
 class CalibrationOptions(BoardOptions):
@@ -44,9 +51,10 @@ class CalibrationOptions(BoardOptions):
 
 
 class ViewOptions(BoardOptions):
-    taken: Annotated[list[tuple[float, float, float, float, float]], FromText] = Field(
+    taken: Annotated[list[_Signature], FromText] = Field(
         [], max_length=MAX_PHOTOS, description="The signatures of the views kept so far, as JSON"
     )
+    preview_mirrored: bool = Field(False, description="The user watches a mirror image, so advice swaps left and right")
 
 
 class PrintOptions(BoardOptions):
@@ -57,26 +65,43 @@ class PrintOptions(BoardOptions):
 class CameraFileOptions(Strict):
     name: str | None = Field(None, description="One of the file's several cameras")
     size: str | None = Field(None, description="The image size, such as 640x480, for a file that lacks it")
+    lens: Lens | None = Field(None, description="The lens model, for four coefficients that the file does not name")
+
+
+class CameraFileProblem(Problem):
+    """With `needs`, send the file again with that option, set to one of `choices` if there are any."""
+
+    needs: NotRequired[Choice]
+    choices: NotRequired[list[str]]
 
 
 class CalibrationResult(TypedDict):
+    """`bow_mm` is how far the board was from flat."""
+
     camera: CameraUsed
     camera_yaml: str
+    board: str | None
     rms_px: float
     deviations: dict[str, float]
     coverage: float
+    bow_mm: float
     view_errors_px: dict[str, float]
     left_out: dict[str, str]
     advice: list[str]
 
 
 class ViewResult(TypedDict):
-    """`signature` is null unless the view is worth keeping."""
+    """`signature` is null unless the view is worth keeping. `empty_edges` are those of the image as it was sent."""
 
     corners_px: list[list[float]]
+    board: str | None
     signature: list[float] | None
+    reason: Reason
     advice: str
+    empty_edges: list[Edge]
+    ready: bool
     wanted: int
+    most: int
 
 
 _PHOTOS = {"photos": {"type": "array", "items": BINARY}}
@@ -89,13 +114,23 @@ async def calibration(request: Request) -> CalibrationResult:
     async with service.uploads.received(request, MAX_PHOTOS_BYTES, MAX_PHOTOS) as upload:
         options = CalibrationOptions.model_validate(upload.fields)
         mirrored = service.settings.estimator.mirrored if options.mirrored is None else options.mirrored
-        found = await service.calibrations.run(calibrate, upload.files, options.as_board(), options.fisheye, mirrored)
+        return await service.calibrations.run(
+            _calibrate, upload.files, options.choice().to_find(), options.fisheye, mirrored
+        )
+
+
+def _calibrate(
+    photos: list[tuple[str, bytes]], board: Board | None, fisheye: bool, mirrored: bool
+) -> CalibrationResult:
+    found = calibrate(photos, board, fisheye, mirrored)
     return {
         "camera": camera_used(found.camera),
         "camera_yaml": ros_yaml(found.camera),
+        "board": None if found.board is None else found.board.size_text,
         "rms_px": found.rms_px,
         "deviations": found.deviations,
         "coverage": found.coverage,
+        "bow_mm": found.bow_mm,
         "view_errors_px": found.view_errors_px,
         "left_out": found.left_out,
         "advice": found.advice,
@@ -104,25 +139,28 @@ async def calibration(request: Request) -> CalibrationResult:
 
 @router.post("/v1/calibration/view", openapi_extra=described_input(ViewOptions, {"image": BINARY}, True))
 async def view(request: Request) -> ViewResult:
-    """Judge one frame of a guided capture: is the board there, sharp, and unlike the views already taken?"""
+    """Judge one frame of a guided capture: is the board there, close, sharp, and unlike the views already taken?"""
     service = service_of(request)
     async with service.uploads.received(request, MAX_BYTES, max_files=1) as upload:
+        options = ViewOptions.model_validate(upload.fields)
         return await service.calibrations.run(
-            _judge_view, upload.files[0][1], ViewOptions.model_validate(upload.fields)
+            _judge_view, upload.files[0][1], options.choice().to_find(), options.taken, options.preview_mirrored
         )
 
 
-def _judge_view(data: bytes, options: ViewOptions) -> ViewResult:
-    grey, board = Photo(data).decode(), options.as_board()
-    if (found := find_board("", grey, board)) is None:
-        advice = other_board_hint(grey, board) or "Show the whole board to the camera"
-        return {"corners_px": [], "signature": None, "advice": advice, "wanted": selection.WANTED_VIEWS}
-    objection = selection.objection(grey, found, [np.array(taken) for taken in options.taken])
+def _judge_view(data: bytes, board: Board | None, taken: list[list[float]], preview_mirrored: bool) -> ViewResult:
+    verdict = judge_frame("", Photo(data).decode(), board, list(map(np.array, taken)), preview_mirrored)
+    finding = verdict.finding
     return {
-        "corners_px": found.image_px.tolist(),
-        "signature": None if objection else selection.signature(found).round(4).tolist(),
-        "advice": objection or selection.NEXT_VIEW_ADVICE,
-        "wanted": selection.WANTED_VIEWS,
+        "corners_px": [] if finding.view is None else finding.view.image_px.round(2).tolist(),
+        "board": None if finding.board is None or finding.partial is not None else finding.board.size_text,
+        "signature": None if verdict.signature is None else verdict.signature.round(4).tolist(),
+        "reason": verdict.reason,
+        "advice": verdict.advice,
+        "empty_edges": verdict.empty_edges,
+        "ready": verdict.is_ready,
+        "wanted": WANTED_VIEWS,
+        "most": MAX_PHOTOS,
     }
 
 
@@ -133,19 +171,34 @@ def _judge_view(data: bytes, options: ViewOptions) -> ViewResult:
 )
 async def printable_board(request: Request, options: Annotated[PrintOptions, Query()]) -> Response:
     """A board to print or to show on a screen."""
-    board, worker = options.as_board(), service_of(request).calibrations
-    if options.paper:
+    worker = service_of(request).calibrations
+    try:
+        board = options.choice().to_draw(options.paper)
+        if options.paper is None:
+            return Response(await worker.run(board_png, board), media_type="image/png")
         return Response(await worker.run(board_pdf, board, options.paper), media_type="application/pdf")
-    return Response(
-        await worker.run(lambda: cv2.imencode(".png", board_picture(board))[1].tobytes()), media_type="image/png"
-    )
+    except InputError as error:
+        if "text/html" not in request.headers.get("accept", ""):
+            raise
+        return PlainTextResponse(f"This board cannot be made: {error}.", 400)  # a person followed a link
 
 
-@router.post("/v1/camera", openapi_extra=described_input(CameraFileOptions, {"file": BINARY}, True))
-async def camera(request: Request) -> CameraUsed:
-    """Read a ROS, OpenCV, Kalibr or NumPy camera file into the `camera` that other routes take. Nothing is kept."""
+@router.post(
+    "/v1/camera",
+    response_model=CameraUsed,
+    responses={400: {"model": CameraFileProblem}},
+    openapi_extra=described_input(CameraFileOptions, {"file": BINARY}, True),
+)
+async def camera(request: Request) -> CameraUsed | Response:
+    """Read a camera file, of any format that the library reads, into the `camera` that other routes take."""
     service = service_of(request)
     async with service.uploads.received(request, _MAX_CAMERA_FILE_BYTES, max_files=1) as upload:
         options = CameraFileOptions.model_validate(upload.fields)
         size = parse_size(options.size) if options.size else None
-        return camera_used(await service.calibrations.run(parse_camera, upload.files[0][1], options.name, size))
+        try:
+            found = await service.calibrations.run(
+                parse_camera, upload.files[0][1], options.name or None, size, options.lens
+            )
+        except CameraFileError as error:
+            return JSONResponse({"detail": str(error), "needs": error.needs, "choices": error.choices}, 400)
+    return camera_used(found)

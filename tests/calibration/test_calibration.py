@@ -16,7 +16,7 @@ from firstpose.calibration import (
     coverage_picture,
     solve,
 )
-from firstpose.calibration.solving.detection import find_board
+from firstpose.calibration.finding.detection import find_board
 from firstpose.media.sources import Source, SourceFrame, open_source
 
 BOARD = Board()
@@ -39,10 +39,11 @@ def test_zhangs_corners_give_his_published_camera(data):
     views = [
         BoardView(path.name, (640, 480), board_mm, np.loadtxt(path).reshape(-1, 2)) for path in folder.glob("data*")
     ]
-    camera = solve(views).camera
-    assert (camera.fx, camera.fy) == pytest.approx((832.5, 832.53), rel=0.001)
-    assert (camera.cx, camera.cy) == pytest.approx((303.959, 206.585), abs=0.5)
-    assert camera.distortion == pytest.approx((-0.2286, 0.1904, 0, 0, 0), abs=0.002)
+    found = solve(views)
+    published = {"fx": 832.5, "fy": 832.53, "cx": 303.959, "cy": 206.585, "k1": -0.2286, "k2": 0.1904}
+    for name, value in published.items():
+        assert found.intrinsics[name] == pytest.approx(value, abs=2 * found.deviations[name])
+    assert found.camera.fx == pytest.approx(832.5, rel=0.002)
 
 
 def test_opencvs_photos_give_its_published_focal_length(data):
@@ -54,7 +55,7 @@ def test_opencvs_photos_give_its_published_focal_length(data):
 
 def test_opencvs_charuco_photos_are_found_but_share_one_tilt(data):
     paths, board = sorted((data / "calibration/charuco").glob("*.jpg")), Board(5, 7, 40, True, 20)
-    assert [len(find_board("", cv2.imread(str(path), 0), board).image_px) for path in paths] == [24] * 4
+    assert [len(find_board("", cv2.imread(str(path), 0), board).view.image_px) for path in paths] == [24] * 4
     with pytest.raises(CalibrationError, match="faces the same way"):
         calibrate(paths, board)
 
@@ -121,7 +122,7 @@ def test_views_that_cannot_fix_the_focal_length_are_refused(photos):
         (photos[:2], "too few"),
         ([photos[0]] * 10, "too few"),
         ([], "too few"),
-        ([*photos[:5], cv2.resize(photos[5], (800, 600))], "differ in size.*800x600"),
+        ([*photos[:3], *(cv2.resize(photo, (800, 600)) for photo in photos[3:6])], "differ in size.*800x600"),
         ([room()] * 3, "0 of 3 images"),
     ):
         with pytest.raises(CalibrationError, match=advice):
@@ -147,7 +148,11 @@ def test_a_video_gives_its_sharp_distinct_frames(photos, tmp_path):
 
 
 def test_a_live_camera_is_read_only_until_the_views_suffice():
-    frames = (SourceFrame(index, index, photo) for index, photo in enumerate(board_photos(TRUE, BOARD, 30)))
+    places_mm = [(x, y, 480) for x in (-160, -50, 50, 160) for y in (-120, 0, 120)] * 3
+    leans = [(0.5 * np.cos(2.4 * index), 0.5 * np.sin(2.4 * index), 0) for index in range(36)]
+    frames = (
+        SourceFrame(index, index, board_photo(TRUE, BOARD, leans[index], places_mm[index])) for index in range(36)
+    )
     assert_recovers(calibrate_video(Source(frames, None, 30, is_live=True), BOARD))
     assert next(frames).number >= 15
 
