@@ -42,23 +42,29 @@ def write_folder(path, is_inverted):
     write_annotations(path / "faces.csv", rows)
 
 
+def held_out_errors(folder, model):
+    command = [*FIRSTPOSE, "evaluate", folder, "--held-out", "--json", "-o", f"{folder}/.pictures"]
+    if model:
+        command += ["--model", model]
+    return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+
+
 def main(preset="quick", *names):
     for name in names or CASES:
         is_inverted, options = CASES[name]
+        rooms = [255 - room if is_inverted else room for room in frames.rooms()]
         with tempfile.TemporaryDirectory() as folder:
             write_folder(Path(folder), is_inverted)
             model, seconds = None, 0
             if options is not None:
                 model = f"{folder}/my.npz"
                 seconds = seconds_of([*FIRSTPOSE, "train", folder, "-o", model, "--preset", preset, *options])
-            evaluate = [*FIRSTPOSE, "evaluate", folder, "--held-out", "--json", "-o", f"{folder}/.pictures"]
-            errors = json.loads(subprocess.run(evaluate + ["--model", model] * bool(model), capture_output=True).stdout)
+            figures = {
+                key: round(value, 1) for key, value in held_out_errors(folder, model).items() if value is not None
+            }
             estimator = PoseEstimator(model=model)
-            n_false = sum(
-                estimator.estimate(255 - room if is_inverted else room) is not None for room in frames.rooms()
-            )
-        figures = {key: round(value, 1) for key, value in errors.items()}
-        print(f"{name}: {seconds:.0f} s, {figures}, poses in {n_false} of {len(frames.rooms())} rooms", flush=True)
+        n_false = sum(estimator.estimate(room) is not None for room in rooms)
+        print(f"{name}: {seconds:.0f} s, {figures}, poses in {n_false} of {len(rooms)} rooms", flush=True)
 
 
 if __name__ == "__main__":

@@ -27,7 +27,7 @@ ObjectMesh = Annotated[
     Path | None, Option(metavar="OBJ", help="A rigid object's mesh in mm, in place of the face.", exists=True)
 ]
 Seed = Annotated[int, Option(min=0)]
-_HEADINGS = ("images", "found %", "within 10° %", "over 20° %", "median °", "median point mm")
+_HEADINGS = ("labels", "found %", "within 10° %", "over 20° %", "median °", "median point mm")
 
 
 @contextmanager
@@ -42,21 +42,24 @@ def _train_extra() -> Iterator[None]:
 def annotate(estimator: PoseEstimator, folder: Folder, mesh: ObjectMesh = None, port: Port = 8001) -> None:
     """Annotate a folder's images in the browser, starting from the model's own poses."""
     from firstpose.server.annotation.editor import create_editor
+    from firstpose.server.annotation.workspace import Workspace
     from firstpose.server.app import guarded
     from firstpose.server.running import run_app
     from firstpose.server.settings import Settings
     from firstpose.training.data.folders import AnnotatedFolder
     from firstpose.training.data.meshes import read_object
 
-    with AnnotatedFolder(folder, estimator) as annotated:
-        app = guarded(create_editor(annotated, read_object(mesh) if mesh else None), Settings(estimator))
-        run_app(
-            lambda: app, "127.0.0.1", port, lambda at: stderr.print(f"firstpose is ready at http://127.0.0.1:{at}/")
-        )
+    def announce(port: int) -> None:
+        stderr.print(f"firstpose is ready at http://127.0.0.1:{port}/")
+
+    with AnnotatedFolder(folder) as annotated:
+        workspace = Workspace(annotated, estimator, read_object(mesh) if mesh else None)
+        app = guarded(create_editor(workspace), Settings(estimator))
+        run_app(lambda: app, "127.0.0.1", port, announce)
 
 
 def import_labels(
-    folder: Folder, force: Annotated[bool, Option("--force", help="Replace rows that exist.")] = False
+    folder: Folder, force: Annotated[bool, Option("--force", help="Replace labels that exist.")] = False
 ) -> None:
     """Add to faces.csv the 300-W .pts, 300W-LP or AFLW2000 .mat, and BIWI pose files beside a folder's images."""
     with _train_extra():
@@ -64,12 +67,13 @@ def import_labels(
 
     faults = []
 
-    def on_fault(path: Path, error: ValueError) -> None:
+    def on_fault(path: Path, error: InputError) -> None:
         faults.append(path)
         report(error, path)
 
     annotated = folders.AnnotatedFolder(folder)
-    stdout.print(f"Imported {importers.import_labels(annotated, force, on_fault)} labels into {annotated.table_path}.")
+    n_imported = importers.import_labels(annotated, force, on_fault)
+    stdout.print(f"Imported {n_imported} labels into {annotated.table_path}.")
     if faults:
         raise typer.Exit(1)
 
@@ -96,9 +100,12 @@ def train(
         base = None if scratch or mesh else load_model(adapt or str(SHIPPED_FILE))
         with folders.AnnotatedFolder(folder) as annotated:
             body = meshes.read_object(mesh) if mesh else None
+            _warn_of_overwritten_labels(folder)
             trained = custom.train(annotated, PRESETS[preset], method, base, body, seed)
     pipeline.save_model(trained.model, output, force)
-    stdout.print(f"Wrote {output}, learned from {trained.n_training} images. On the held-out ones:")
+    split = trained.split
+    tuned = f", with thresholds fitted on {len(split.tuning)} others" if split.tuning else ""
+    stdout.print(f"Wrote {output}, learned from {len(split.training)} labels{tuned}. On the held-out ones:")
     results = {"before": trained.base_held_out, "this model": trained.held_out}
     _print_summaries({name: result.summary() for name, result in results.items() if result})
 
@@ -108,27 +115,36 @@ def evaluate(
     estimator: PoseEstimator,
     folder: Folder,
     output: Annotated[Path, Option("--output", "-o", help="A folder for the pictures.")] = Path("evaluation"),
-    held_out: Annotated[bool, Option("--held-out", help="Only the images that training holds out.")] = False,
+    held_out: Annotated[bool, Option("--held-out", help="Only the images held out from the model.")] = False,
     as_json: Annotated[bool, Option("--json", help="Print the errors as JSON.")] = False,
     force: Force = False,
 ) -> None:
     """Measure a model on an annotated folder, and draw its error curve and worst cases."""
     with _train_extra():
-        from firstpose.training import custom
-        from firstpose.training.data import folders
+        from firstpose.training.data import folders, splits
         from firstpose.training.reports import evaluation, figures
 
     pictures = output / "curve.png", output / "worst.png"
     for path in filter(Path.exists, pictures):
         check_writable(path, force)
-    with folders.AnnotatedFolder(folder, estimator) as annotated:
+    with folders.AnnotatedFolder(folder) as annotated:
         rows = annotated.usable_annotations()
-        result = evaluation.evaluate(annotated, custom.split_annotations(rows)[1] if held_out else rows)
-        output.mkdir(parents=True, exist_ok=True)
-        for path, figure in zip(
-            pictures, (figures.error_curve(result), figures.worst_cases(annotated, result)), strict=True
-        ):
-            write_file(path, figures.png_of(figure), force)
+        _warn_of_overwritten_labels(folder)
+        digests = splits.image_digests(annotated, rows)
+        notes = estimator.loaded_model.notes
+        if held_out and estimator.model is None:  # the shipped model, for comparison with what `train` would print
+            rows = splits.comparable_rows(rows, digests)
+        elif held_out:
+            rows = splits.held_out_rows(rows, digests, notes)
+        elif n_seen := splits.count_seen(digests, notes):
+            stderr.print(
+                f"The model has learned from {n_seen} of these {len(rows)} labels; --held-out leaves them out."
+            )
+        result = evaluation.evaluate(annotated, rows, estimator)
+        drawn = figures.error_curve(result), figures.worst_cases(annotated, result, estimator)
+    output.mkdir(parents=True, exist_ok=True)
+    for path, figure in zip(pictures, drawn, strict=True):
+        write_file(path, figures.png_of(figure), force)
     if as_json:
         print(json.dumps({name: None if math.isnan(value) else value for name, value in result.summary().items()}))
     else:
@@ -149,21 +165,27 @@ def inspect(
 ) -> None:
     """Draw the features that one point's tree uses, and the objective's landscape round a fit."""
     with _train_extra():
-        from firstpose.training.data import annotations, folders
+        from firstpose.training.data import annotations, folders, names
         from firstpose.training.reports import evaluation, figures, inspection
 
     check_writable(output, force)
     path = (image or SAMPLE_PHOTO).absolute()
     if estimator.loaded_model.body.is_face:
-        frame, estimator = folders.AnnotatedFolder(path.parent, estimator).frame(annotations.Annotation(path.name))
-        pose = estimator.estimate(frame)
+        annotated = folders.AnnotatedFolder(path.parent)
+        row = annotations.Annotation(names.name_of_file(path.parent, Path(path.name)))
     else:
-        annotated, row = folders.annotation_of(path, estimator)
-        frame, estimator = annotated.frame(row)
-        pose = row.label and evaluation.fitted_pose(estimator, frame, row.label, np.random.default_rng(0))
+        annotated, row = folders.annotation_of(path)
+    with annotated.naming(row):
+        shot = annotated.shot(row, estimator)
+        if row.label:
+            pose = evaluation.fitted_pose(shot, row.label, np.random.default_rng(0))
+        else:
+            pose = shot.estimator.estimate(shot.frame)
     if not pose:
         raise InputError(f"the model finds nothing in {path}")
-    write_file(output, figures.png_of(inspection.inspection(estimator, frame, pose, point, (stage or 0) - 1)), force)
+    stage_index = stage - 1 if stage else -1
+    figure = inspection.inspection(shot.estimator, shot.frame, pose, point, stage_index)
+    write_file(output, figures.png_of(figure), force)
     stdout.print(f"Wrote {output}.")
 
 
@@ -184,6 +206,16 @@ def rebuild_model(
 
         rebuild(data, work, output, seed, effort, force)
     stdout.print(f"Wrote {output}.")
+
+
+def _warn_of_overwritten_labels(folder: Path) -> None:
+    from firstpose.training.data.storage import History, TableFile
+
+    if overwritten := History(folder).overwritten(TableFile(folder).read()):
+        stderr.print(
+            f"Another program has undone what was saved for {len(overwritten)} of the images. "
+            "`firstpose annotate` offers to put it back."
+        )
 
 
 def _print_summaries(summaries: dict[str, dict[str, float]]) -> None:

@@ -2,10 +2,11 @@
 
 import cv2
 import numpy as np
+import pytest
 from support import CAMERA, room
 
 from firstpose import Pose, PoseEstimator
-from firstpose._geometry.rotations import rotation_from_angles
+from firstpose._geometry.rotations import angle_between_deg, rotation_from_angles
 from firstpose._geometry.view import PIVOT_MM
 from firstpose.calibration import save_camera
 from firstpose.media import SAMPLE_PHOTO
@@ -16,8 +17,15 @@ from firstpose.training.data.meshes import read_object
 from firstpose.training.synthesis.degrading import clutter
 from firstpose.training.synthesis.scenes import paint_face
 
+LABEL = Label(rotation_from_angles(30, 10, -8), np.array([210.0, 190]), 1.3)
 BOX_MM = np.array([[x, y, z] for x in (0, 300) for y in (0, 200) for z in (0, 160)], float)  # its origin is a corner
 BOX_SIDES = [(0, 1, 3, 2), (4, 6, 7, 5), (0, 4, 5, 1), (2, 3, 7, 6), (0, 2, 6, 4), (1, 5, 7, 3)]
+
+
+def assert_same(label, expected, degrees=1e-4, px=1e-3):
+    assert angle_between_deg(label.rotation, expected.rotation) < degrees
+    np.testing.assert_allclose(label.eye_px, expected.eye_px, atol=px)
+    assert label.px_per_mm == pytest.approx(expected.px_per_mm, rel=px / 100)
 
 
 def face_folder(path, count, shifted=lambda image: image):

@@ -1,6 +1,7 @@
 """From an annotated folder to a served model, through the commands."""
 
 import json
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -61,6 +62,7 @@ def test_a_familiar_domain_keeps_the_localiser_and_learns_the_labels_own_zero(tm
     trained = train(folder, PRESETS["quick"].scaled(0.3), "cascade", base)
     assert trained.held_out.summary()["median_deg"] < 0.5 * trained.base_held_out.summary()["median_deg"]
     assert trained.model.localiser is base.localiser
+    assert (len(trained.split.training), len(trained.split.tuning)) == (32, 0)  # it keeps the base's thresholds
     estimator = PoseEstimator(model=trained.model)
     assert not any(map(estimator.estimate, empty_frames()))
 
@@ -100,10 +102,25 @@ def test_a_classic_model_is_a_file_like_any_other(run, classic):
     run("inspect", folder / "3.png", "--model", "classic.npz", "--point", 5, "--stage", 1)
 
 
+def test_the_held_out_images_stay_the_model_s_own_when_the_folder_changes(run, classic, tmp_path):
+    folder, model = classic
+    Path("classic.npz").write_bytes(model_bytes(model))
+    before = held_out(run, folder, "--model", "classic.npz")
+    changed = Path(shutil.copytree(folder, tmp_path / "changed"))
+    rows = AnnotatedFolder(changed).annotations()
+    for row in rows:
+        (changed / row.file).rename(changed / f"renamed-{row.file}")
+    cv2.imwrite(str(changed / "new.png"), 255 - cv2.imread(str(folder / "0.png")))
+    renamed = [replace(row, file=f"renamed-{row.file}") for row in rows]
+    write_annotations(changed / "faces.csv", [replace(rows[0], file="new.png"), *renamed[3:], *renamed[:3]])
+    assert held_out(run, changed, "--model", "classic.npz") == before
+    assert [len(model.notes[f"{part}_images"]) for part in ("training", "tuning", "held_out")] == [28, 4, 8]
+
+
 def test_training_names_what_is_wrong_before_it_starts(run, tmp_path):
     assert "no annotated image" in run("train", ".", "-o", "a.npz", status=1).output
     folder = face_folder(tmp_path / "faces", 25)
     (folder / "7.png").unlink()
-    assert "line 9: 7.png: No such file" in run("train", folder, "-o", "a.npz", status=1).output
+    assert "line 9: 7.png: there is no such file" in run("train", folder, "-o", "a.npz", status=1).output
     Path("a.npz").touch()
     assert "exists" in run("train", folder, "-o", "a.npz", status=1).output

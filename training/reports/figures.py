@@ -1,24 +1,29 @@
 """The pictures of an evaluation: the cumulative error curve, and the worst cases."""
 
 import io
+import math
 
 import cv2
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
-from firstpose._geometry.body import Body
-from firstpose.training.data.folders import AnnotatedFolder
+from firstpose import PoseEstimator
+from firstpose._search.imaging import Imaging
+from firstpose.training.data.folders import AnnotatedFolder, Shot
 from firstpose.training.data.labels import Label
 
 from .evaluation import Evaluation
 
-_N_WORST, _TILE_PX, _TILE_MM = 24, 220, 260.0
-_MOST_TRIANGLES = 2000
+_N_WORST, _N_COLUMNS = 24, 6
+_TILE_PX, _TILE_MM = 220, 260.0  # a head with a margin
+_MOST_TRIANGLES = 2000  # more would only fill the tile with ink
 
 
 def png_of(figure: Figure) -> bytes:
-    figure.savefig(file := io.BytesIO(), format="png", dpi=90)
+    file = io.BytesIO()
+    figure.savefig(file, format="png", dpi=90)
     return file.getvalue()
 
 
@@ -34,38 +39,45 @@ def error_curve(evaluation: Evaluation) -> Figure:
     return figure
 
 
-def worst_cases(folder: AnnotatedFolder, evaluation: Evaluation) -> Figure:
+def worst_cases(folder: AnnotatedFolder, evaluation: Evaluation, estimator: PoseEstimator) -> Figure:
     """Up to half are faces that were not found, and the rest the largest errors."""
-    order, body = np.argsort(-evaluation.rotation_deg, kind="stable"), folder.estimator.loaded_model.body
-    n_missed = int(np.isinf(evaluation.rotation_deg).sum())
-    n_shown = min(n_missed, max(_N_WORST // 2, _N_WORST - len(order) + n_missed))
-    shown = [*order[:n_shown], *order[n_missed:]][:_N_WORST]
-    figure = Figure((12, 0.4 + 2.35 * -(-len(shown) // 6)), layout="constrained")
+    worst_first = np.argsort(-evaluation.rotation_deg, kind="stable")
+    is_found = evaluation.is_found[worst_first]
+    missed, found = worst_first[~is_found].tolist(), worst_first[is_found].tolist()
+    n_missed_shown = max(_N_WORST // 2, _N_WORST - len(found))
+    shown = (missed[:n_missed_shown] + found)[:_N_WORST]
+
+    n_rows = math.ceil(len(shown) / _N_COLUMNS)
+    figure = Figure((12, 0.4 + 2.35 * n_rows), layout="constrained")
     figure.suptitle("Green: the label. Orange: the fit.")
     for place, index in enumerate(shown, 1):
-        row, fit, plot = (
-            evaluation.rows[index],
-            evaluation.fits[index],
-            figure.add_subplot(-(-len(shown) // 6), 6, place),
-        )
+        row, fit = evaluation.rows[index], evaluation.fits[index]
         assert row.label is not None
-        zoom = _TILE_PX / (_TILE_MM * row.label.px_per_mm * body.scale)
-        shift = _TILE_PX / 2 - zoom * row.label.pixels(body.pivot_mm * body.scale)
-        tile = cv2.warpAffine(
-            folder.frame(row, colour=True)[0], np.column_stack([zoom * np.eye(2), shift]), (_TILE_PX,) * 2
-        )
-        plot.imshow(tile[..., ::-1])
-        for label, colour in ((row.label, "lime"), (fit, "orange")):
-            if label:
-                lines = _outlines(label, body) * zoom + shift
-                plot.add_collection(LineCollection(list(lines), color=colour, linewidth=0.25, alpha=0.7), autolim=False)
+        plot = figure.add_subplot(n_rows, _N_COLUMNS, place)
+        with folder.naming(row):
+            _draw_tile(plot, folder.shot(row, estimator, colour=True), row.label, fit)
         verdict = f"{evaluation.rotation_deg[index]:.1f}°" if fit else "not found"
-        plot.set_title(f"{row.file[-28:]}\nline {row.line}: {verdict}", fontsize=8, parse_math=False)
-        plot.set_axis_off()
+        name = row.file[-28:].encode("latin-1", "replace").decode("latin-1")  # the font lacks most other scripts
+        plot.set_title(f"{name}\nline {row.line}: {verdict}", fontsize=8, parse_math=False)
     return figure
 
 
-def _outlines(label: Label, body: Body) -> np.ndarray:
+def _draw_tile(plot: Axes, shot: Shot, label: Label, fit: Label | None) -> None:
+    body = shot.imaging.body
+    zoom = _TILE_PX / (_TILE_MM * label.px_per_mm * body.scale)
+    shift = _TILE_PX / 2 - zoom * label.pivot_px(body)
+    tile = cv2.warpAffine(shot.frame, np.column_stack([zoom * np.eye(2), shift]), (_TILE_PX, _TILE_PX))
+    plot.imshow(tile[..., ::-1])
+    plot.set_axis_off()
+    for drawn, colour in ((label, "lime"), (fit, "orange")):
+        if drawn:
+            lines = _outlines(drawn, shot.imaging) * zoom + shift
+            plot.add_collection(LineCollection(list(lines), color=colour, linewidth=0.25, alpha=0.7), autolim=False)
+
+
+def _outlines(label: Label, imaging: Imaging) -> np.ndarray:
     """Of the triangles that face the camera."""
-    corners = label.pixels(body.mesh_mm * body.scale)[body.triangles[:: 1 + len(body.triangles) // _MOST_TRIANGLES]]
-    return corners[np.linalg.det(corners[:, 1:] - corners[:, :1]) < 0][:, [0, 1, 2, 0]]
+    triangles = imaging.body.triangles
+    corners = label.mesh_px(imaging.lens, imaging.body)[triangles[:: 1 + len(triangles) // _MOST_TRIANGLES]]
+    faces_camera = np.linalg.det(corners[:, 1:] - corners[:, :1]) < 0
+    return corners[faces_camera][:, [0, 1, 2, 0]]

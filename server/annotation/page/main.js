@@ -1,158 +1,137 @@
-import { moved, placed, resized, turned } from "./label.js";
+// Puts the parts together.
+import { Actions } from "./actions.js";
+import { fetchFolder, ServerError } from "./saving/api.js";
+import { choicesIn, faceAt, isSameChoice } from "./faces.js";
+import { listenToKeys, listenToPointer } from "./input.js";
+import { ImageList } from "./list.js";
+import { Notice, Session } from "./saving/session.js";
+import { sentence, showNotice, showStatus } from "./status.js";
 import { View } from "./view.js";
 
-const element = (id) => document.getElementById(id);
-const canvas = element("canvas");
+const SYNC_MS = 2000;
+// These wait their turn. The rest are dropped while the page is busy, as they would hit an image that nobody has seen.
+const QUEUED = ["previous", "next", "undo", "redo"];
+const MOST_QUEUED = 5; // so that a held key stops soon after it is let go
 
-async function call(path, method = "GET", body = undefined) {
-  const headers = { "Content-Type": "application/json" };
-  const response = await fetch(path, { method, headers, body: JSON.stringify(body), keepalive: method === "PUT" });
-  const answer = await response.json();
-  if (!response.ok) throw new Error(answer.detail);
-  return answer;
+const element = (id) => document.getElementById(id);
+const pause = () => new Promise((resolve) => setTimeout(resolve, SYNC_MS));
+
+async function folderWhenServed() {
+  for (;;) {
+    try {
+      return await fetchFolder();
+    } catch (error) {
+      showNotice("server", sentence(error.message));
+      await pause();
+    }
+  }
 }
 
-const { images, can_fit: canFit, ...mesh } = await call("/images");
-const view = new View(canvas, mesh);
-const pivot = mesh.pivot_mm;
-// `by` says who made the pose on screen: "model", "adjusted", "nobody" for a mere start, or null if it is as saved.
-let [index, label, by, opened, isUnsaved] = [0, null, null, null, false];
-
-// Keys may come faster than the server answers, so actions run one after another.
+const folder = await folderWhenServed();
+const canvas = element("canvas");
+const view = new View(canvas, folder);
+const session = new Session(folder.id, show);
+const actions = new Actions(session, view, folder);
+const list = new ImageList(session, open);
+let problem = "";
 let queue = Promise.resolve();
-function act(action) {
-  queue = queue.then(action).catch((error) => (element("problem").textContent = error.message));
-  queue = queue.then(show);
+let nQueued = 0;
+let frameRequest = 0;
+
+function meshesOf(image) {
+  const theirs = (session.draft?.failure?.current?.rows ?? []).filter((row) => row.label);
+  const kindOf = (face) => {
+    if (face.by) return "proposed";
+    return face.is_skipped ? "skipped" : "labelled";
+  };
+  return [
+    ...theirs.map(({ label }) => ({ label, kind: "theirs" })),
+    ...choicesIn(image).map((choice) => {
+      const face = faceAt(image, choice);
+      return { label: face.label, kind: kindOf(face), isSelected: isSameChoice(choice, image.choice) };
+    }),
+  ];
 }
 
 function show() {
-  const { file, state, labelled_by: savedBy } = images[index];
-  const nDone = images.filter((image) => image.state !== "open").length;
-  const open = by === "model" ? "The model's pose, not yet accepted" : "Move the model into place";
-  element("file").textContent = file;
-  element("state").textContent = { open, skipped: "Skipped", done: `Saved${savedBy ? ` (${savedBy})` : ""}` }[state];
-  element("count").textContent = `Image ${index + 1} of ${images.length}; ${images.length - nDone} to do`;
-  Object.assign(element("progress"), { max: images.length, value: nDone });
-  view.draw(label);
-}
-
-async function open(wanted) {
-  if (isUnsaved) await save();
-  [index, view.picture, element("problem").textContent] = [(wanted + images.length) % images.length, null, ""];
-  const picture = Object.assign(new Image(), { src: `/images/${index}/picture` });
-  const [image] = await Promise.all([call(`/images/${index}`), picture.decode().catch(() => {})]);
-  // Without a fit, the last image's pose is often near, as in the frames of a video.
-  const isAsLast = label && String(view.sizePx) === String(image.size_px);
-  label = image.label ?? (isAsLast ? label : startIn(image.size_px));
-  by = image.is_saved ? null : image.label ? "model" : "nobody";
-  opened = { label, by: by ?? (["model", "adjusted"].includes(image.labelled_by) ? image.labelled_by : null) };
-  Object.assign(view, { picture, sizePx: image.size_px, isWhole: !image.label });
-  view.aim(label);
-}
-
-function startIn(sizePx) {
-  const rotation = [0, 1, 2].map((i) => [0, 1, 2].map((j) => Number(i === j)));
-  const start = { rotation, eye_px: [0, 0], px_per_mm: Math.min(...sizePx) / 4 / view.radiusMm };
-  return placed(start, pivot, [sizePx[0] / 2, sizePx[1] / 2]);
-}
-
-async function save(change = { label, labelled_by: by }) {
-  images[index] = await call(`/images/${index}`, "PUT", change);
-  [isUnsaved, element("problem").textContent] = [false, ""];
-}
-
-async function saveAndGoOn(change) {
-  await save(change);
-  const after = images.findIndex((image, i) => i > index && image.state === "open");
-  const next = after >= 0 ? after : images.findIndex((image) => image.state === "open");
-  if (next >= 0 || index + 1 < images.length) await open(next >= 0 ? next : index + 1);
-}
-
-let saveTimer;
-function adjust(change) {
-  act(() => {
-    if (!view.picture) return;
-    [label, by, isUnsaved] = [change(label), "adjusted", true];
-    clearTimeout(saveTimer);
-    saveTimer = setTimeout(() => act(() => isUnsaved && save()), 250);
+  actions.prepare();
+  showStatus(session, folder, problem);
+  document.body.ariaBusy = String(nQueued > 0);
+  const key = session.image?.key;
+  if (key && !nQueued && location.hash !== `#${key}`) history.replaceState(null, "", `#${key}`);
+  cancelAnimationFrame(frameRequest);
+  frameRequest = requestAnimationFrame(() => {
+    list.draw();
+    view.draw(session.image?.bitmap, session.image ? meshesOf(session.image) : []);
   });
 }
 
-const ACTIONS = {
-  accept() {
-    if (!view.picture || by === "nobody") throw new Error("Move the model into place first, or skip this image.");
-    return saveAndGoOn();
-  },
-  skip: () => saveAndGoOn({ label: null }),
-  previous: () => open(index - 1),
-  next: () => open(index + 1),
-  async fit() {
-    const found = (await call(`/images/${index}/fit`, "POST", label)).label;
-    if (!found) throw new Error("The model finds nothing here.");
-    [label, by] = [found, "model"];
-    await save();
-  },
-  async undo() {
-    ({ label, by } = opened);
-    if (isUnsaved || images[index].state === "done") await save(by === "nobody" ? { label: null } : undefined);
-  },
-  whole() {
-    view.isWhole = !view.isWhole;
-    view.aim(label);
-  },
-  hide: () => (view.showsMesh = !view.showsMesh),
-};
-const ACTION_KEYS = { enter: "accept", x: "skip", p: "previous", n: "next", f: "fit", u: "undo", z: "whole", h: "hide" };
+function enqueue(task) {
+  nQueued++;
+  document.body.ariaBusy = "true";
+  queue = queue.then(async () => {
+    problem = "";
+    try {
+      await task();
+    } catch (error) {
+      if (error instanceof Notice) problem = error.message;
+      else if (!(error instanceof ServerError)) reportError(error);
+      else if (error.status && !error.isFolderGone) problem = sentence(error.message);
+      else session.serverError = error;
+    }
+    nQueued--;
+    show();
+  });
+}
 
-const shift = (x, y) => (now, size) => moved(now, ...[x, y].map((sign) => (sign * size * view.radiusMm * now.px_per_mm) / 100));
-const turn = (axis, sign) => (now, size) => turned(now, pivot, axis, sign * size);
-const grow = (sign) => (now, size) => resized(now, pivot, 1.01 ** (sign * size));
-const ADJUSTING_KEYS = {
-  ...{ arrowleft: shift(-1, 0), arrowright: shift(1, 0), arrowup: shift(0, -1), arrowdown: shift(0, 1) },
-  ...{ w: turn(0, -1), s: turn(0, 1), a: turn(1, 1), d: turn(1, -1), q: turn(2, -1), e: turn(2, 1) },
-  ...{ "+": grow(1), "=": grow(1), "-": grow(-1), _: grow(-1) },
-};
+function run(name) {
+  const isOffered = !element(name)?.hidden;
+  const mostAhead = QUEUED.includes(name) ? MOST_QUEUED : 0;
+  if (session.image && isOffered && nQueued <= mostAhead) enqueue(() => actions[name]());
+}
 
-addEventListener("keydown", (event) => {
-  const key = event.key.toLowerCase();
-  if (event.ctrlKey || event.metaKey || event.altKey || (key === "enter" && event.target.matches("button"))) return;
-  if (Object.hasOwn(ADJUSTING_KEYS, key)) adjust((now) => ADJUSTING_KEYS[key](now, event.shiftKey ? 5 : 1));
-  else if (!Object.hasOwn(ACTION_KEYS, key)) return;
-  else if (!event.repeat || key === "p" || key === "n") act(ACTIONS[ACTION_KEYS[key]]);
-  event.preventDefault();
-});
-for (const button of document.querySelectorAll("button")) {
+function edit(change) {
+  if (nQueued || !session.image) return;
+  problem = "";
+  change();
+  show();
+}
+
+function open(key) {
+  enqueue(() => session.open(key));
+  canvas.focus();
+}
+
+/** The image in the address, or else the first that is still to do. */
+function openWanted() {
+  const { images } = session;
+  const wanted = images[session.indexOf(location.hash.slice(1))] ?? images.find(({ state }) => state === "open");
+  if (images.length) open((wanted ?? images[0]).key);
+}
+
+element("folder").textContent = folder.name;
+document.title = `${folder.name} - firstpose annotate`;
+element("fit").hidden = !folder.can_fit;
+element("flip").hidden = folder.is_face;
+for (const button of document.querySelectorAll("[data-action]")) {
   button.addEventListener("click", () => {
-    act(ACTIONS[button.id]);
+    run(button.dataset.action);
     canvas.focus();
   });
 }
-element("fit").hidden = !canFit;
-
-let dragged = null;
-canvas.addEventListener("pointerdown", (event) => {
-  dragged = event;
-  canvas.setPointerCapture(event.pointerId);
-});
-canvas.addEventListener("lostpointercapture", () => (dragged = null));
-canvas.addEventListener("pointermove", (event) => {
-  const [dx, dy] = dragged ? [event.clientX - dragged.clientX, event.clientY - dragged.clientY] : [0, 0];
-  if (Math.hypot(dx, dy) < (dragged?.type === "pointerdown" ? 3 : 0.5)) return; // a click's tremor is no adjustment
-  dragged = event;
-  if (event.shiftKey || event.buttons & 2) adjust((now) => turned(turned(now, pivot, 1, -dx / 4), pivot, 0, dy / 4));
-  else adjust((now) => moved(now, dx / view.zoom, dy / view.zoom));
-});
-canvas.addEventListener("dblclick", (event) => {
-  adjust((now) => placed(now, pivot, view.pixelAt(event)));
-});
-canvas.addEventListener("wheel", (event) => {
-  event.preventDefault();
-  const amount = Math.max(-2, Math.min(2, (event.deltaY || event.deltaX) / 50));
-  adjust((now) => (event.shiftKey ? turn(2, 1) : grow(-1))(now, amount));
-});
-canvas.addEventListener("contextmenu", (event) => event.preventDefault());
+listenToKeys({ actions, view, pivot: folder.pivot_mm, run, edit });
+listenToPointer({ canvas, actions, view, pivot: folder.pivot_mm, edit });
 addEventListener("resize", show);
-addEventListener("pagehide", () => isUnsaved && save());
+addEventListener("hashchange", openWanted);
+addEventListener("focus", () => session.sync(true));
+addEventListener("beforeunload", (event) => {
+  if (!session.outbox.drafts.size) return;
+  session.outbox.send();
+  event.preventDefault();
+});
 
-act(() => open(Math.max(0, images.findIndex((image) => image.state === "open"))));
-canvas.focus();
+for (;;) {
+  if (!document.hidden || session.outbox.drafts.size || !session.image) await session.sync();
+  if (!session.image && !nQueued) openWanted();
+  await pause();
+}

@@ -1,0 +1,1 @@
+"""Tables and numbers as spreadsheets save them. Nothing here knows about faces."""
