@@ -21,6 +21,10 @@ _IMPORT = re.compile(r"^from (\.|firstpose\.)([\w.]+) import", re.MULTILINE)
 def kernel(function: Function) -> Function:
     """Compile a serial function that Python calls, keeping the machine code on disk where that is possible."""
     function.__qualname__ += f"_{_stamp(function.__module__):08x}"  # which names the cache's files
+    if getattr(sys, "frozen", False):
+        # numba names the cache's folder after the source's path, which in a frozen app varies with the working folder.
+        steady_path = Path(sys.executable, f"{function.__module__}.py")
+        function.__code__ = function.__code__.replace(co_filename=str(steady_path))
     try:
         return cast(Function, njit(cache=True, **_OPTIONS)(function))
     except RuntimeError:  # numba found no writable cache folder
