@@ -1,8 +1,10 @@
 """`firstpose serve`."""
 
+import os
 import secrets
 from pathlib import Path
 from typing import Annotated
+from urllib.parse import quote
 
 from firstpose import PoseEstimator
 from firstpose.errors import InputError
@@ -32,19 +34,40 @@ def serve(
 ) -> None:
     """Serve the browser page, the REST API and the websockets."""
     # The other commands start faster without FastAPI.
-    from firstpose.server import access, running, schema
+    from firstpose.server import access, running, schema, wire
 
     schema.check_stream_name(source_name, "--source-name")
     if bool(tls_cert) != bool(tls_key):
         raise InputError("--tls-cert and --tls-key go together")
+    tls_files = (str(tls_cert), str(tls_key)) if tls_cert else None
+    # A token from the environment is a deployment's secret, and must stay out of its logs.
+    is_secret = bool(token) and token == os.environ.get("FIRSTPOSE_TOKEN")
     token = (token or "").strip() or None
-    generated = None if token or access.is_loopback(host) else secrets.token_urlsafe(24)
-    origins = tuple(map(access.checked_origin, allow_origin or []))
-    settings = Settings(estimator, token or generated, origins, source, source_name, opentrack, max_streams=max_streams)
+    if token is None and not wire.is_loopback(host):
+        token = secrets.token_urlsafe(24)
+    settings = Settings(
+        estimator,
+        token=token,
+        allowed_origins=tuple(map(access.checked_origin, allow_origin or [])),
+        source=source,
+        source_name=source_name,
+        opentrack=opentrack,
+        max_streams=max_streams,
+    )
 
     def on_ready(bound_port: int) -> None:
-        name = "localhost" if host in ("0.0.0.0", "::", "") else f"[{host}]" if ":" in host else host
-        query = f"?token={generated}" if generated else ""
-        stderr.print(f"firstpose is ready at http{'s' * bool(tls_cert)}://{name}:{bound_port}/{query}")
+        link = f"{'https' if tls_files else 'http'}://{_name_in_link(host)}:{bound_port}/"
+        if token is None:
+            stderr.print(f"firstpose is ready at {link}")
+        elif is_secret:
+            stderr.print(f"firstpose is ready at {link} (sign in with the value of FIRSTPOSE_TOKEN)")
+        else:
+            stderr.print(f"firstpose is ready at {link}?token={quote(token, safe='')}")
 
-    running.serve(settings, host, port, on_ready, workers, (str(tls_cert), str(tls_key)) if tls_cert else None)
+    running.serve(settings, host, port, on_ready, workers, tls_files)
+
+
+def _name_in_link(host: str) -> str:
+    if host in ("0.0.0.0", "::", ""):
+        return "localhost"
+    return f"[{host}]" if ":" in host else host

@@ -7,7 +7,8 @@ _BUCKETS_S = (0.0002, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.03, 0.1, 0.3, 1.0)
 
 class Metrics:
     def __init__(self) -> None:
-        self.registry = registry = CollectorRegistry()
+        registry = CollectorRegistry()
+        self.registry = registry
         ProcessCollector(registry=registry)
         self.dropped = Counter("firstpose_dropped_frames", "Frames replaced by a newer one", registry=registry)
         self.streams = Gauge("firstpose_streams", "Open frame streams", registry=registry)
@@ -17,6 +18,7 @@ class Metrics:
         seconds = Histogram(
             "firstpose_stage_seconds", "Time an image", ["kind", "stage"], registry=registry, buckets=_BUCKETS_S
         )
+        # Looking a label up costs more than counting, so it is done once.
         self._counts = {kind: (frames.labels(kind), faces.labels(kind)) for kind in ("photo", "stream", "source")}
         self._times = {
             kind: (seconds.labels(kind, "decode"), seconds.labels(kind, "engine")) for kind in ("photo", "stream")

@@ -1,6 +1,5 @@
 """Serving the application with uvicorn."""
 
-import asyncio
 import gc
 import mimetypes
 import socket
@@ -11,41 +10,20 @@ from functools import partial
 import cv2
 import uvicorn
 from fastapi import FastAPI
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from uvicorn.supervisors import Multiprocess
 
 from firstpose.errors import InputError
 from firstpose.media.reading.decoding import MAX_BYTES
 
-from .access import is_loopback
 from .app import create_app
+from .connections.http import LimitedHttp
+from .connections.websocket import LimitedWebSocket
 from .settings import Settings
+from .wire import is_loopback
 
 MAX_CONNECTIONS = 1000
-HEADER_TIMEOUT_S = 10.0
-
-
-class _ImpatientHttp(HttpToolsProtocol):
-    """uvicorn waits for ever for a request's headers, so silent clients would use up the connections."""
-
-    _deadline: asyncio.TimerHandle | None = None
-
-    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(transport)
-        self._expect_headers()
-
-    def on_message_begin(self) -> None:
-        super().on_message_begin()
-        self._expect_headers()
-
-    def on_headers_complete(self) -> None:
-        if self._deadline:
-            self._deadline.cancel()
-        self._deadline = None
-        super().on_headers_complete()
-
-    def _expect_headers(self) -> None:
-        self._deadline = self._deadline or self.loop.call_later(HEADER_TIMEOUT_S, self.transport.close)
+_MAX_MESSAGE_BYTES = MAX_BYTES + MAX_BYTES // 2  # above an image's limit, so that a frame past that is told why
+_SHUTDOWN_S = 3
 
 
 def serve(
@@ -61,9 +39,8 @@ def serve(
         raise InputError("a server that other machines can reach needs a token")
     if workers > 1 and (settings.source is not None or settings.opentrack):
         raise InputError("--source and --opentrack need one worker, since workers share nothing")
-    run_app(
-        partial(create_app, replace(settings, named_streams=workers == 1)), host, port, on_ready, workers, tls_files
-    )
+    settings = replace(settings, named_streams=workers == 1)
+    run_app(partial(create_app, settings), host, port, on_ready, workers, tls_files)
 
 
 def run_app(
@@ -74,20 +51,23 @@ def run_app(
     workers: int = 1,
     tls_files: tuple[str, str] | None = None,
 ) -> None:
+    """As `serve`, for any application. With several workers, each calls `create`, which must pickle."""
     make_app = partial(_worker_app, create)
+    certificate, key = tls_files or (None, None)
     config = uvicorn.Config(
         make_app() if workers == 1 else make_app,
         factory=workers > 1,
         workers=workers,
-        http=_ImpatientHttp,
+        http=LimitedHttp,
+        ws=LimitedWebSocket,
         log_level="warning",  # uvicorn's info lines hold URLs, and those may hold the token
         access_log=False,
         ws_per_message_deflate=False,
-        ws_max_size=MAX_BYTES + MAX_BYTES // 2,  # above our own limit, so that a frame past that is told why
+        ws_max_size=_MAX_MESSAGE_BYTES,
         limit_concurrency=MAX_CONNECTIONS,
-        timeout_graceful_shutdown=3,
-        ssl_certfile=tls_files[0] if tls_files else None,
-        ssl_keyfile=tls_files[1] if tls_files else None,
+        timeout_graceful_shutdown=_SHUTDOWN_S,
+        ssl_certfile=certificate,
+        ssl_keyfile=key,
     )
     with socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

@@ -2,6 +2,7 @@
 
 import asyncio
 import sys
+from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import asynccontextmanager
 from typing import NamedTuple
@@ -14,13 +15,13 @@ from firstpose.errors import InputError
 from firstpose.media.reading.decoding import TooLargeError
 
 from .access import query_options
+from .errors import BusyError
 from .settings import Settings
 
 _FORM_OVERHEAD_BYTES = 2**16
-
-
-class BusyError(ValueError):
-    """A limit on the server's whole load is reached, so the same request may succeed later."""
+_MAX_FORM_FIELDS = 32
+_MAX_FIELD_BYTES = 2**16
+_FORM_SLICE_BYTES = 2**15  # the parser is written in Python, and may have to step through every byte
 
 
 class Upload(NamedTuple):
@@ -34,51 +35,63 @@ class _InMemoryParser(MultiPartParser):
 
 class Uploads:
     def __init__(self, settings: Settings) -> None:
-        self._settings, self._n_requests, self._n_bytes = settings, 0, 0
+        self._settings = settings
+        self._n_requests = 0
+        self._n_bytes = 0
 
     @asynccontextmanager
     async def received(self, request: Request, max_bytes: int, max_files: int) -> AsyncIterator[Upload]:
         """The request's content, which counts against the server's limits until the block ends."""
-        too_large = TooLargeError(f"the request is over the limit of {max_bytes >> 20} MB")
-        if int(request.headers.get("content-length", 0)) > max_bytes + _FORM_OVERHEAD_BYTES:
-            raise too_large
+        _check_length(int(request.headers.get("content-length", 0)), max_bytes)
         if self._n_requests >= self._settings.max_requests:
             raise BusyError("too many requests are waiting; try again")
-        chunks, n_bytes = [], 0
+        chunks: deque[bytes] = deque()
+        n_bytes = 0
         self._n_requests += 1
         try:
             try:
                 async with asyncio.timeout(self._settings.upload_timeout_s):
                     async for chunk in request.stream():
                         chunks.append(chunk)
-                        n_bytes, self._n_bytes = n_bytes + len(chunk), self._n_bytes + len(chunk)
-                        if n_bytes > max_bytes + _FORM_OVERHEAD_BYTES:
-                            raise too_large
+                        n_bytes += len(chunk)
+                        self._n_bytes += len(chunk)
+                        _check_length(n_bytes, max_bytes)
                         if self._n_bytes > self._settings.max_buffered_bytes:
                             raise BusyError("too many uploads are waiting; try again")
+                    upload = await _parsed(request, chunks, max_files)
             except (TimeoutError, ClientDisconnect):
                 raise HTTPException(408, "the upload did not finish in time") from None
-            yield await _parsed(request, chunks, max_files)
+            yield upload
         finally:
-            self._n_requests, self._n_bytes = self._n_requests - 1, self._n_bytes - n_bytes
+            chunks.clear()
+            self._n_requests -= 1
+            self._n_bytes -= n_bytes
 
 
-async def _parsed(request: Request, chunks: list[bytes], max_files: int) -> Upload:
+def _check_length(n_bytes: int, max_bytes: int) -> None:
+    if n_bytes > max_bytes + _FORM_OVERHEAD_BYTES:
+        limit = f"{max_bytes >> 20} MB" if max_bytes >= 2**20 else f"{max_bytes >> 10} kB"
+        raise TooLargeError(f"the request is over the limit of {limit}")
+
+
+async def _parsed(request: Request, chunks: deque[bytes], max_files: int) -> Upload:
     """Empties `chunks`, so that the body is held only once."""
     fields = query_options(request)
     content_type = request.headers.get("content-type", "").lower()
-    if not (content_type.startswith("multipart/") and "boundary=" in content_type):
+    if not content_type.startswith("multipart/") or "boundary=" not in content_type:
         body = b"".join(chunks)
         chunks.clear()
         return Upload([("", body)], fields)
 
-    async def drained() -> AsyncGenerator[bytes, None]:
-        chunks.reverse()
-        while chunks:
-            yield chunks.pop()
-
+    parser = _InMemoryParser(
+        request.headers,
+        _in_slices(chunks),
+        max_files=max_files,
+        max_fields=_MAX_FORM_FIELDS,
+        max_part_size=_MAX_FIELD_BYTES,
+    )
     try:
-        form = await _InMemoryParser(request.headers, drained(), max_files=max_files, max_fields=32).parse()
+        form = await parser.parse()
     except (MultiPartException, ValueError) as error:
         raise InputError(f"the multipart form is unusable: {error}") from error
     files = []
@@ -93,3 +106,12 @@ async def _parsed(request: Request, chunks: list[bytes], max_files: int) -> Uplo
             "the form holds no file, or is cut short; attach the image as a file (curl -F image=@photo.jpg)"
         )
     return Upload(files, fields)
+
+
+async def _in_slices(chunks: deque[bytes]) -> AsyncGenerator[bytes, None]:
+    """Streams get their turn between slices."""
+    while chunks:
+        chunk = chunks.popleft()
+        for start in range(0, len(chunk), _FORM_SLICE_BYTES):
+            yield chunk[start : start + _FORM_SLICE_BYTES]
+            await asyncio.sleep(0)

@@ -104,6 +104,7 @@ def assert_close(pose, rotation, translation_mm, degrees, share):
 class Server(NamedTuple):
     url: str
     process: subprocess.Popen
+    link: str  # as it was printed
 
     @property
     def socket_url(self):
@@ -116,8 +117,8 @@ def running_server(*arguments, port=0, env=None, command="serve"):
     command = [*FIRSTPOSE, command, "--port", str(port), *map(str, arguments)]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=env) as process:
         try:
-            ready = next(filter(None, (re.search(r"ready at (\S+)/", line) for line in process.stderr)))
-            yield Server(ready[1], process)
+            ready = next(filter(None, (re.search(r"ready at ((\S+)/\S*)", line) for line in process.stderr)))
+            yield Server(ready[2], process, ready[1])
         finally:
             process.terminate()
             try:

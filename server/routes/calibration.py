@@ -115,7 +115,7 @@ async def calibration(request: Request) -> CalibrationResult:
         options = CalibrationOptions.model_validate(upload.fields)
         mirrored = service.settings.estimator.mirrored if options.mirrored is None else options.mirrored
         return await service.calibrations.run(
-            _calibrate, upload.files, options.choice().to_find(), options.fisheye, mirrored
+            _calibrate, upload.files, options.choice().to_find(), options.fisheye, mirrored, deadline_s=120
         )
 
 
@@ -197,7 +197,7 @@ async def camera(request: Request) -> CameraUsed | Response:
         size = parse_size(options.size) if options.size else None
         try:
             found = await service.calibrations.run(
-                parse_camera, upload.files[0][1], options.name or None, size, options.lens
+                parse_camera, upload.files[0][1], options.name or None, size, options.lens, deadline_s=2, memory_mb=100
             )
         except CameraFileError as error:
             return JSONResponse({"detail": str(error), "needs": error.needs, "choices": error.choices}, 400)

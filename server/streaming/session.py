@@ -1,131 +1,129 @@
-"""The stream protocol for one client, free of sockets."""
+"""The stream protocol for one producer, free of sockets."""
 
 import time
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from firstpose import Pose, PoseEstimator, Stream
-from firstpose.errors import InputError
+from firstpose import Estimate, InputError, PoseEstimator, Window
 from firstpose.frame import check_size
-from firstpose.media.exports.results import FrameResult, frame_result
-from firstpose.media.reading.decoding import Photo, check_byte_count
-from firstpose.server.metrics import Metrics
-from firstpose.server.schema import CONTROL, Configure, Label, StreamOptions
+from firstpose.media.reading.decoding import check_byte_count
+from firstpose.server.schema import Command, Configure, Control, Follow, Label
+from firstpose.server.settings import Settings
+from firstpose.server.wire import WINDOW_SIGNATURE, split_window_message
 
-_MAX_CONTROL_CHARACTERS = 2**14
-_TRACKER_OPTIONS = {"camera", "fov_deg", "eye_distance_mm", "mirrored", "max_faces", "smooth"}
+from .centre import Centre, parse_centre
+from .options import SessionOptions
+from .tracker import Choices, Frame, Seen, SetCentre, Tracker
+
+STALLED_AFTER_S = 1.0  # without a frame. A webcam in the dark still gives about 5 a second
 _NO_LABEL = Label()
-_MOST_QUICK_PIXELS = 1280 * 720
 
 
-@dataclass
-class _Tracker:
-    estimator: PoseEstimator
-    stream: Stream
-    centre: Pose | None = None
-    recentre_from: int | None = None  # the first frame that may become the centre
+class Arrival(NamedTuple):
+    """A binary message, unread, with everything that was in force when it came."""
 
-
-class Job(NamedTuple):
-    """A frame, with everything that was in force when it arrived."""
-
+    data: bytes
     number: int
-    id: int | str | None
+    label: Label
+    arrived_s: float  # since the session began
+    choices: Choices
+
+
+class Content(NamedTuple):
+    image: np.ndarray | bytes  # raw grey, or an encoded file
+    window: Window | None
     timestamp_s: float
-    image: Photo | np.ndarray
-    options: StreamOptions
-    tracker: _Tracker
-
-    @property
-    def n_pixels(self) -> int:
-        return self.image.n_pixels if isinstance(self.image, Photo) else self.image.size
-
-    @property
-    def is_quick(self) -> bool:
-        """Whether it takes so little time that passing it to another thread would add much to that."""
-        return self.n_pixels <= _MOST_QUICK_PIXELS and (
-            isinstance(self.image, np.ndarray) or self.image.decodes_quickly
-        )
 
 
-class FrameError(ValueError):
-    def __init__(self, cause: ValueError, number: int, frame_id: int | str | None) -> None:
-        super().__init__(cause)
-        self.fields = {"frame": number} | ({} if frame_id is None else {"id": frame_id})
+class _Sighting(NamedTuple):
+    face: Estimate
+    estimator: PoseEstimator
+    seen_s: float
 
 
 class Session:
-    """`control` and `accept` are quick and run in arrival order; `process` may run on a worker, one job at a time."""
+    """`track` may run on another thread, one frame at a time. The rest is quick, and runs in order of arrival."""
 
-    def __init__(self, defaults: PoseEstimator, options: StreamOptions, metrics: Metrics) -> None:
-        self._defaults, self._options, self._metrics = defaults, options, metrics
-        self._tracker = self._new_tracker(options)
-        self._label, self._n_frames, self._start_s = _NO_LABEL, 0, time.monotonic()
+    def __init__(self, settings: Settings, given: Mapping[str, Any]) -> None:
+        self._settings = settings
+        self.choices = Choices(SessionOptions.parse({}, settings))
+        self._configure(given, None)
+        self._tracker = Tracker(self.choices.options)
+        self._label = _NO_LABEL
+        self._n_frames = 0
+        self._start_s = time.monotonic()
+        self._sighting: _Sighting | None = None  # the first face of the last frame
 
-    def control(self, text: str) -> None:
-        """A message that raises ValueError changes nothing."""
-        if len(text) > _MAX_CONTROL_CHARACTERS:
-            raise InputError("a text message is a short JSON control message; send frames as binary")
-        message = CONTROL.validate_json(text)
+    def control(self, message: Control, frame_size: tuple[int, int] | None = None) -> None:
+        """A message that raises changes nothing. With a `frame_size`, a camera that cannot suit it is refused."""
         if isinstance(message, Label):
             self._label = message
         elif isinstance(message, Configure):
-            options = message.over(self._options)
-            if any(getattr(options, name) != getattr(self._options, name) for name in _TRACKER_OPTIONS):
-                self._tracker = self._new_tracker(options)
-            self._options = options
-        elif message.type == "recentre":
-            self._tracker.recentre_from = self._n_frames
+            self._configure(message.model_extra or {}, frame_size)
+        elif isinstance(message, Follow):
+            self.choices = self.choices._replace(follow=message)
         else:
-            self._tracker = self._new_tracker(self._options)
+            self._command(message)
 
-    def accept(self, data: bytes) -> Job:
-        number, label = self._n_frames, self._label
-        self._n_frames, self._label = number + 1, _NO_LABEL
-        try:
-            image = _raw_frame(data, *self._options.raw_size) if self._options.raw_size else Photo(data)
-        except ValueError as error:
-            raise FrameError(error, number, label.id) from error
-        timestamp_s = time.monotonic() - self._start_s if label.timestamp_s is None else label.timestamp_s
-        return Job(number, label.id, timestamp_s, image, self._options, self._tracker)
+    def recentre_at_once(self) -> bool:
+        """Make the pose now in view the zero. False if there is none."""
+        sighting = self._sighting
+        if sighting is None or time.monotonic() - sighting.seen_s > STALLED_AFTER_S:
+            return False
+        centre = Centre.at(sighting.face, sighting.estimator, sighting.face.camera)
+        self.choices = self.choices._replace(set_centre=SetCentre(centre), recentre=None)
+        return True
 
-    def process(self, job: Job, n_dropped: int) -> FrameResult:
-        tracker, options, start_s = job.tracker, job.options, time.perf_counter()
-        frame = job.image.decode() if isinstance(job.image, Photo) else job.image
-        decoded_s = time.perf_counter()
-        poses = tracker.stream.update_all(frame, job.timestamp_s)
-        end_s = time.perf_counter()
-        self._metrics.record("stream", len(poses), decoded_s - start_s, end_s - decoded_s)
+    def clear_centre(self) -> None:
+        self.choices = self.choices._replace(set_centre=SetCentre(None), recentre=None)
 
-        camera = tracker.estimator.camera_for(frame.shape[1], frame.shape[0])
-        if poses and tracker.recentre_from is not None and job.number >= tracker.recentre_from:
-            tracker.centre, tracker.recentre_from = poses[0], None
-        result = frame_result(
-            poses,
-            tracker.stream,
-            camera,
-            job.number,
-            n_dropped,
-            job.timestamp_s,
-            landmarks=options.landmarks,
-            covariance=options.covariance,
-            centre=tracker.centre,
-        )
-        result["processing_ms"] = round(1000 * (end_s - start_s), 3)
-        if job.id is not None:
-            result["id"] = job.id
-        return result
+    def accept(self, data: bytes) -> Arrival:
+        """Number a frame. Nothing of it is read, since a newer one may replace it."""
+        arrival = Arrival(data, self._n_frames, self._label, time.monotonic() - self._start_s, self.choices)
+        self._n_frames += 1
+        self._label = _NO_LABEL
+        return arrival
 
-    def _new_tracker(self, options: StreamOptions) -> _Tracker:
-        estimator = options.applied_to(self._defaults)
-        return _Tracker(estimator, estimator.stream(smooth=options.smooth, max_faces=options.max_faces))
+    def track(self, frame: Frame, choices: Choices) -> Seen:
+        seen = self._tracker.update(frame, choices)
+        self._sighting = _Sighting(seen.faces[0], choices.options.estimator, time.monotonic()) if seen.faces else None
+        return seen
+
+    def _configure(self, given: Mapping[str, Any], frame_size: tuple[int, int] | None) -> None:
+        changes = dict(given)
+        choices = self.choices
+        if "centre" in changes:
+            choices = choices._replace(set_centre=SetCentre(parse_centre(changes.pop("centre"))))
+        if changes:
+            choices = choices._replace(options=choices.options.changed(changes, self._settings))
+        if frame_size is not None:
+            choices.options.estimator.camera_for(*frame_size)
+        self.choices = choices
+
+    def _command(self, command: Command) -> None:
+        if command.type == "recentre":
+            self.choices = self.choices._replace(recentre=command)
+            return
+        self.clear_centre()
+        if command.type == "reset":
+            self.choices = self.choices._replace(reset=command, follow=None)
 
 
-def _raw_frame(data: bytes, width: int, height: int) -> np.ndarray:
-    check_size(width, height)
+def content_of(arrival: Arrival) -> Content:
+    data = arrival.data
     check_byte_count(len(data))
-    if len(data) != width * height:
-        raise InputError(f"a raw grey frame of {width}x{height} has {width * height} bytes, not {len(data)}")
-    return np.frombuffer(data, np.uint8).reshape(height, width)
+    options = arrival.choices.options.frames
+    timestamp_s = arrival.arrived_s if arrival.label.timestamp_s is None else arrival.label.timestamp_s
+    if options.raw_size is not None:
+        width, height = options.raw_size
+        check_size(width, height)
+        if len(data) == width * height:
+            return Content(np.frombuffer(data, np.uint8).reshape(height, width), None, timestamp_s)
+        if not data.startswith(WINDOW_SIGNATURE):
+            raise InputError(f"a raw grey frame of {width}x{height} has {width * height} bytes, not {len(data)}")
+    if data.startswith(WINDOW_SIGNATURE):
+        window, own_timestamp_s, image = split_window_message(data)
+        return Content(image, window, timestamp_s if own_timestamp_s is None else own_timestamp_s)
+    return Content(data, None, timestamp_s)

@@ -63,6 +63,33 @@ def test_a_token_guards_everything_but_health():
         assert client.post("/v1/pose", headers={"origin": "http://localhost:9000"}).status_code == 403
 
 
+@pytest.mark.parametrize("query", ["a+b/c=", "a%2Bb%2Fc%3D"])
+def test_a_token_may_be_pasted_as_it_is(query):
+    with client_of(token="a+b/c=") as client:
+        assert client.get(f"/?token={query}").status_code == 200
+        assert client.get("/v1/server").status_code == 200
+
+
+@pytest.mark.parametrize(
+    ("headers", "is_secure"),
+    [
+        ({}, False),
+        ({"x-forwarded-proto": "https"}, True),
+        ({"forwarded": 'for=192.0.2.1;proto="https"'}, True),
+        ({"host": "pose.example"}, True),
+    ],
+)
+def test_the_cookie_is_secure_behind_a_proxy_that_ends_tls(headers, is_secure):
+    with client_of(token="sesame", allowed_origins=("https://pose.example",)) as client:
+        assert ("; Secure" in client.get("/?token=sesame", headers=headers).headers["set-cookie"]) == is_secure
+
+
+def test_the_sign_in_form_keeps_the_query_as_text():
+    with client_of(token="sesame") as client:
+        form = client.get("/", params={"name": '"><script>', "token": "wrong"}, headers={"accept": "text/html"})
+    assert (form.status_code, "<script>" in form.text, "wrong" in form.text) == (401, False, False)
+
+
 def test_the_library_refuses_to_serve_the_network_without_a_token():
     with pytest.raises(ValueError, match="needs a token"):
         serve(Settings(), "0.0.0.0", 0, lambda _: pytest.fail("it started"))

@@ -27,6 +27,7 @@ from websockets.sync.client import connect
 from firstpose.server import running
 from firstpose.server.app import create_app
 from firstpose.server.client import Client, ServerError
+from firstpose.server.connections import http as limited_http
 from firstpose.server.settings import Settings
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
@@ -75,6 +76,7 @@ def test_streams_listeners_and_large_frames_past_their_limits(jpeg):
         first.send_bytes(jpeg + bytes(2**20))
         assert first.receive_json() == {
             "type": "error",
+            "code": "busy",
             "detail": "too many large frames are waiting; try again",
             "frame": 0,
         }
@@ -83,7 +85,7 @@ def test_streams_listeners_and_large_frames_past_their_limits(jpeg):
 
 
 def test_silent_and_slow_clients_are_dropped_and_make_room(monkeypatch):
-    monkeypatch.setattr(running, "HEADER_TIMEOUT_S", 1.0)
+    monkeypatch.setattr(limited_http, "HEADER_TIMEOUT_S", 1.0)
     monkeypatch.setattr(running, "MAX_CONNECTIONS", 4)
     health, answers = b"GET /healthz HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n", []
 

@@ -6,11 +6,13 @@ import subprocess
 import time
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import httpx2
 import pytest
 from browser import browsing, needs_chromium
-from support import running_server
+from sockets import ask, opened
+from support import Server, running_server
 
 from firstpose.server.client import Client
 
@@ -83,3 +85,39 @@ def test_streams_and_their_listeners_meet_again_after_a_replica_is_killed(tmp_pa
         assert n_streams(survivor) == 8
         for _ in range(4):  # larger than nginx's buffer, which it could not spool to the closed test folder
             assert len(client.pose(jpeg + bytes(2**20))["faces"]) == 1
+
+
+def test_a_names_producer_and_listeners_meet_after_a_replica_returns(tmp_path, jpeg):
+    names = [f"desk-{index}" for index in range(12)]  # one in 4,096 runs has none that hashes to the absent replica
+    with replicas(tmp_path) as (url, (absent, _)), ExitStack() as stack:
+        proxy = Server(url, None, url)
+
+        def producer(name):
+            return stack.enter_context(opened(proxy, f"/v1/stream?name={name}&token=sesame"))
+
+        def listener(name):
+            connection = stack.enter_context(opened(proxy, f"/v1/streams/{name}/poses?token=sesame"))
+            assert "sends nothing" in ask(connection, "is it there?")["detail"]
+            return connection
+
+        absent.process.kill()
+        absent.process.wait()
+        early_producers = [producer(name) for name in names]
+        early_listeners = [listener(f"other-{name}") for name in names]
+        returned = stack.enter_context(running_server("--token", "sesame", port=urlsplit(absent.url).port))
+        with Client(url, "sesame") as client:
+            while n_streams(returned) == 0:  # until nginx tries it again
+                client.pose(jpeg)
+                stack.enter_context(opened(proxy, "/v1/stream?token=sesame"))
+                time.sleep(0.5)
+
+            late_listeners = [listener(name) for name in names]
+            late_producers = [producer(f"other-{name}") for name in names]
+            for sender, hearer in zip(early_producers + late_producers, late_listeners + early_listeners, strict=True):
+                assert ask(sender, jpeg)["faces"] == ask(hearer)["faces"]
+            for name, sender in zip(names, early_producers, strict=True):
+                assert ask(producer(name))["code"] == "name_taken"
+                ask(sender, jpeg)
+                client.recentre(name)
+            cookie = httpx2.get(f"{url}/?token=sesame", headers={"x-forwarded-proto": "https"}, trust_env=False)
+            assert "; Secure" in cookie.headers["set-cookie"]

@@ -1,3 +1,5 @@
+import base64
+import io
 import json
 import tempfile
 
@@ -8,8 +10,10 @@ import pytest
 from camera_files import ROS
 from fastapi.testclient import TestClient
 from image_files import png_declaring
+from PIL import ExifTags, Image
 from support import CAMERA, board_photos, room, scene
 
+from firstpose import PoseEstimator
 from firstpose.calibration import Board
 from firstpose.calibration.files.reading import parse_camera
 from firstpose.media import Photo
@@ -127,6 +131,40 @@ def test_health_metrics_and_typed_docs(http, jpeg):
     assert {"rotation", "confidence", "eyes_px"} <= set(schema["components"]["schemas"]["Face"]["required"])
     assert {"camera", "guess"} <= {entry["name"] for entry in schema["paths"]["/v1/pose"]["post"]["parameters"]}
     assert "//" not in http.get("/docs").text.replace("// ", "")
+
+
+def test_the_mesh_has_the_persons_size_and_either_axes(http):
+    mesh = http.get("/v1/mesh").json()
+    head_mm = np.array(mesh["vertices_mm"])
+    opengl_mm = np.array(http.get("/v1/mesh?axes=opengl&eye_distance_mm=70").json()["vertices_mm"])
+    nose, chin = 1, 152
+    assert opengl_mm[chin, 1] < opengl_mm[nose, 1] < 0 < opengl_mm[nose, 2]
+    np.testing.assert_allclose(opengl_mm, head_mm * (1, -1, -1) * 70 / 63, atol=0.02)
+    a, b, c = opengl_mm[np.array(mesh["triangles"]).T]
+    assert np.mean(np.cross(b - a, c - a)[:, 2] > 0) > 0.9  # counter-clockwise from the front
+    with TestClient(create_app(Settings(PoseEstimator(eye_distance_mm=70))), "http://localhost") as client:
+        assert client.get("/v1/mesh?axes=opengl").json()["vertices_mm"] == opengl_mm.tolist()
+        assert client.get("/v1/server").json()["defaults"]["eye_distance_mm"] == 70
+
+
+@pytest.mark.parametrize("kind", ["TIFF", "WEBP", "JPEG"])
+def test_a_preview_is_the_picture_as_it_was_measured(http, frame, kind):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    Image.fromarray(np.rot90(frame[..., ::-1])).save(file := io.BytesIO(), kind, exif=exif)
+    answer = http.post("/v1/pose?preview=true", content=file.getvalue()).json()
+    head, _, text = answer["preview"].partition(",")
+    preview = Photo(base64.b64decode(text)).decode(colour=True)
+    assert (head, len(answer["faces"]), preview.shape) == ("data:image/jpeg;base64", 1, frame.shape)
+    assert np.abs(preview.astype(int) - frame).mean() < 4
+
+
+def test_a_photos_own_focal_length_is_used(http, frame):
+    exif = Image.Exif()
+    exif.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.FocalLengthIn35mmFilm] = 50
+    Image.fromarray(frame).save(file := io.BytesIO(), "JPEG", exif=exif, progressive=True)
+    camera = http.post("/v1/pose", content=file.getvalue()).json()["camera"]
+    assert (camera["source"], camera["fov_deg"]) == ("exif", pytest.approx(46.8, abs=0.1))
 
 
 def test_calibration(http):

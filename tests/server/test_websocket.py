@@ -1,33 +1,25 @@
 import asyncio
 import json
-import socket
-import struct
+from dataclasses import asdict
 
 import cv2
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import CAMERA, room, running_server, scene, write_video
+from sockets import ask, first_where, opened
+from support import CAMERA, room, scene
 from websockets.exceptions import ConnectionClosed
-from websockets.sync.client import connect
 
+from firstpose import StreamOptions
 from firstpose.media.exports.results import camera_used
 from firstpose.server.client import AsyncClient, Client, ServerError
-from firstpose.server.metrics import Metrics
-from firstpose.server.schema import StreamOptions
+from firstpose.server.errors import EXPECTED_ERRORS
+from firstpose.server.schema import FrameOptions, parse_control
+from firstpose.server.settings import Settings
 from firstpose.server.streaming.hub import Hub
 from firstpose.server.streaming.session import Session
-
-
-def opened(server, path="/v1/stream"):
-    return connect(server.socket_url + path, proxy=None)
-
-
-def ask(connection, *messages):
-    for message in messages:
-        connection.send(json.dumps(message) if isinstance(message, dict) else message)
-    return json.loads(connection.recv(20))
+from firstpose.server.streaming.tracker import Frame
 
 
 def test_results_carry_numbers_states_and_the_clients_labels(server, jpeg):
@@ -55,6 +47,12 @@ def test_bad_messages_leave_the_stream_open_and_unchanged(server, jpeg):
             ({"type": "dance"}, "dance"),
             ({"type": "configure", "fov_deg": 400}, "170"),
             ({"type": "configure", "fov": 60}, "fov"),
+            ({"type": "configure", "max_faces": 17}, "at most 16"),
+            ({"type": "configure", "max_distance_mm": 1.5}, "millimetres"),
+            ({"type": "configure", "region_px": [0.1, 0.1, 0.9, 0.9]}, "in pixels"),
+            ({"type": "configure", "camera": camera_used(CAMERA) | {"k1": 0.1}}, "k1"),
+            ({"type": "configure", "centre": {"rotation": [[0] * 3] * 3, "translation_mm": [0, 0, 1]}}, "rotation"),
+            ({"type": "follow", "point_px": [1]}, "point_px"),
             ({"type": "configure", "fov_deg": 60, "camera": camera_used(CAMERA)}, "not both"),
             ('{"type": "frame", "timestamp_s": NaN}', "finite"),
         ):
@@ -69,19 +67,21 @@ json_values = st.recursive(
 )
 
 
+OPTION_NAMES = [*FrameOptions.model_fields, *asdict(StreamOptions()), "centre", "point_px", "id", "timestamp_s"]
+
+
 @given(
-    st.sampled_from(["configure", "frame", "reset"]),
-    st.dictionaries(st.sampled_from([*StreamOptions.model_fields, "id", "timestamp_s"]), json_values, max_size=2),
+    st.sampled_from(["configure", "frame", "follow", "reset"]),
+    st.dictionaries(st.sampled_from(OPTION_NAMES), json_values, max_size=2),
 )
-def test_any_control_message_is_taken_or_refused(estimator, jpeg, kind, fields):
-    session = Session(estimator, StreamOptions(), Metrics())
+def test_any_control_message_is_taken_or_refused(estimator, frame, kind, fields):
+    session = Session(Settings(estimator), {})
+    before = session.choices
     try:
-        session.control(json.dumps({"type": kind, **fields}))
-    except ValueError:
-        assert len(session.process(session.accept(jpeg), 0)["faces"]) == 1
-    else:
-        if not fields.get("raw_size"):
-            json.dumps(session.process(session.accept(jpeg), 0), allow_nan=False)
+        session.control(parse_control(json.dumps({"type": kind, **fields})))
+    except EXPECTED_ERRORS:
+        assert session.choices is before
+    json.dumps(session.track(Frame(frame, None, 0, 0.0, 0), session.choices).result, allow_nan=False)
 
 
 def test_the_newest_frame_wins_and_every_frame_is_counted(server, frame):
@@ -139,44 +139,43 @@ def test_listeners_hear_a_named_stream_that_nobody_can_take_over(server, frame):
         for listener in (every, starts):
             assert "sends nothing" in ask(listener, "hello")["detail"]
         with Client(server.url).stream(name="desk") as producer:
-            heard = [(producer.update(image), ask(every)) for image in (frame, frame, room(), frame)]
+            for image in frame, frame, room(), frame:
+                sent = producer.update(image)
+                assert first_where(every, lambda result: "reason" not in result)["faces"] == sent["faces"]
             with opened(server, "/v1/stream?name=desk") as rival:
-                assert "already has a producer" in ask(rival)["detail"]
+                assert ask(rival)["code"] == "name_taken"
                 with pytest.raises(ConnectionClosed):
                     rival.recv(20)
-        assert all(sent == received for sent, received in heard)
         assert ask(every)["state"] == "lost"
         assert [ask(starts)["frame"] for _ in range(2)] == [0, 3]
 
 
 def test_a_slow_or_late_listener_gets_the_newest_pose_as_an_acquisition():
     def result(number, state):
-        return {"frame": number, "state": state, "faces": [{"id": 0, "state": state}]}
+        return {"frame": number, "timestamp_s": 0, "camera": {}, "state": state, "faces": [{"id": 0, "state": state}]}
 
     async def hear():
         hub = Hub()
-        with hub.producing("a") as publish, hub.listening("a", acquisitions_only=False) as listener:
+        with hub.producing("a", None) as producer, hub.listening("a", acquisitions_only=False) as listener:
             heard = []
             for states in (["tracking"] * 3, ["tracking"], ["acquired", "tracking"]):
                 for number, state in enumerate(states):
-                    publish(result(number, state))
+                    producer.publish(result(number, state))
                 heard.append(await listener.next_result())
             return heard
 
     assert asyncio.run(hear()) == [result(2, "acquired"), result(0, "tracking"), result(1, "acquired")]
 
 
-def test_the_server_tracks_its_own_source_for_listeners_and_opentrack(estimator, frame, tmp_path):
-    video = write_video(tmp_path / "face.avi", [frame] * 60, fps=2)
-    with socket.socket(type=socket.SOCK_DGRAM) as opentrack:
-        opentrack.bind(("127.0.0.1", 0))
-        opentrack.settimeout(20)
-        address = f"127.0.0.1:{opentrack.getsockname()[1]}"
-        with running_server("--source", video, "--opentrack", address, "--max-streams", 1) as server:
-            [face] = next(Client(server.url).listen("default", acquisitions_only=True))["faces"]
-            assert struct.unpack("<6d", opentrack.recv(100))[2] == pytest.approx(
-                face["translation_mm"][2] / 10, rel=0.02
-            )
-            with opened(server) as first, opened(server) as second:
-                assert ask(first, b"")["type"] == "error"
-                assert "limit of 1 streams" in ask(second)["detail"]
+def test_listeners_hear_when_frames_stop_and_when_they_return(server, jpeg):
+    with opened(server, "/v1/stream?name=frozen") as producer, opened(server, "/v1/streams/frozen/poses") as listener:
+        assert "sends nothing" in ask(listener, "hello")["detail"]
+        for _ in range(2):
+            ask(producer, jpeg)
+            assert ask(listener)["state"] == "acquired"
+            lost = ask(listener)
+            assert (lost["state"], lost["faces"], lost["reason"]) == ("lost", [], "stalled")
+        with opened(server, "/v1/streams/frozen/poses") as latecomer:
+            assert ask(latecomer) == lost
+        producer.close()
+        assert ask(listener)["reason"] == "closed"
