@@ -24,6 +24,7 @@ from .wire import is_loopback
 MAX_CONNECTIONS = 1000
 _MAX_MESSAGE_BYTES = MAX_BYTES + MAX_BYTES // 2  # above an image's limit, so that a frame past that is told why
 _SHUTDOWN_S = 3
+_WORKER_START_S = 120  # uvicorn would kill a worker after 5 s, and a first start compiles the kernels
 
 
 def serve(
@@ -66,6 +67,7 @@ def run_app(
         ws_max_size=_MAX_MESSAGE_BYTES,
         limit_concurrency=MAX_CONNECTIONS,
         timeout_graceful_shutdown=_SHUTDOWN_S,
+        timeout_worker_healthcheck=_WORKER_START_S,
         ssl_certfile=certificate,
         ssl_keyfile=key,
     )
