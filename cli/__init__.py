@@ -3,6 +3,7 @@
 import typer
 
 from .calibration_commands import board, calibrate, camera
+from .cameras_command import cameras
 from .pose_command import pose
 from .serve_command import serve
 from .shared import reporting_errors, version_option
@@ -20,6 +21,7 @@ for command in (
     pose,
     track,
     serve,
+    cameras,
     board,
     calibrate,
     camera,

@@ -1,29 +1,44 @@
 """`firstpose pose`."""
 
 import json
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NamedTuple, TextIO
 
 import cv2
 import typer
-from rich import box
-from rich.table import Table
+from rich.cells import cell_len
 from typer import Argument, Option
 
-from firstpose import Camera, Pose, PoseEstimator
+from firstpose import Estimate, InputError, PoseEstimator
 from firstpose.media import SAMPLE_PHOTO, Photo, draw_pose, read_photo
-from firstpose.media.exports.results import photo_result
-from firstpose.media.files import write_file
+from firstpose.media.exports.results import CameraUsed, Face, PhotoResult, photo_result
+from firstpose.media.exports.tables import Extras, PhotoTable, write_rows
+from firstpose.media.exports.writers import TEXT_SUFFIXES
+from firstpose.media.files import describe, replacing, write_file
+from firstpose.media.parallel import map_in_order, n_cores
+from firstpose.media.photos import estimate_photo
 
-from .shared import Force, image_paths, report, stdout, with_estimator
+from . import shared
+from .shared import Boxes, Covariance, Force, Jobs, Landmarks, with_estimator
+from .terminal import progress_bar
 
-_COLUMNS = ("yaw", "pitch", "roll", "x mm", "y mm", "z mm", "confidence")
 _SOURCES = {
-    "assumed": "Camera assumed ({fov:.0f} degrees diagonal), so distance is approximate. Give --fov or --camera.",
+    "assumed": "Camera assumed ({fov:.0f} degrees diagonal), so the distance and the angles to its axes are "
+    "approximate. Give --fov or --camera.",
     "fov": "Camera from a field of view of {fov:.0f} degrees diagonal.",
     "exif": "Camera from EXIF ({fov:.0f} degrees diagonal).",
     "calibrated": "Camera calibrated ({fov:.0f} degrees diagonal){rescaled}.",
 }
+_MAX_NAME_COLUMN = 60
+
+
+class _Answer(NamedTuple):
+    name: str
+    result: PhotoResult | None
+    error: Exception | None = None
 
 
 @with_estimator
@@ -32,75 +47,156 @@ def pose(
     images: Annotated[list[Path] | None, Argument(help="Photos, or folders of them.", show_default=False)] = None,
     sample: Annotated[bool, Option("--sample", help="Use the bundled photo.")] = False,
     as_json: Annotated[bool, Option("--json", help="Print the REST answer, one line for each image.")] = False,
-    landmarks: Annotated[bool, Option("--landmarks", help="Add landmarks to the JSON.")] = False,
-    covariance: Annotated[bool, Option("--covariance", help="Add the covariance to the JSON.")] = False,
+    as_csv: Annotated[bool, Option("--csv", help="Print CSV, one row for each face.")] = False,
+    output: Annotated[Path | None, Option("--output", "-o", help="Write a .csv or .jsonl file instead.")] = None,
+    boxes: Boxes = False,
+    landmarks: Landmarks = False,
+    covariance: Covariance = False,
     draw: Annotated[Path | None, Option(metavar="DIR", help="Save pictures with the mesh and axes here.")] = None,
+    jobs: Jobs = None,
     force: Force = False,
 ) -> None:
     """Print the head pose of every face in some photos."""
-    paths = [SAMPLE_PHOTO] * sample + image_paths(images or [])
+    paths = ([SAMPLE_PHOTO] if sample else []) + shared.image_paths(images or [])
     if not paths:
         raise typer.BadParameter("give a photo, or --sample")
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, padding=(0, 0, 0, 1))
-    table.add_column("image", overflow="fold")
-    for column in _COLUMNS:
-        table.add_column(column, justify="right", no_wrap=True)
-    notes: dict[str, None] = {}
-    drawn_names: set[str] = set()
-    n_failed = 0
+    text_format = _chosen_format(as_json, as_csv, output)
+    names = [path.name if path == SAMPLE_PHOTO else str(path) for path in paths]
 
-    for path in paths:
+    def answer_for(task: tuple[Path, str, str]) -> _Answer:
+        path, name, drawing_name = task
         try:
             photo = read_photo(path)
-            frame = photo.decode()
-            suited = photo.suit(estimator, frame)
-            poses, camera = suited.estimate_all(frame), suited.camera_for(frame.shape[1], frame.shape[0])
-            if draw:
-                _save_drawing(photo, poses, draw / _unused_name(path.stem, drawn_names), force)
-        except (ValueError, OSError) as error:
-            report(error, path)
-            n_failed += 1
-            if as_json:  # lines stay in step with the images
-                print(json.dumps({"image": str(path), "detail": getattr(error, "strerror", None) or str(error)}))
-            continue
-        name = path.name if path == SAMPLE_PHOTO else str(path)
-        if as_json:
-            result = photo_result(poses, camera, landmarks, covariance)
-            print(json.dumps(result if len(paths) == 1 else {"image": name, **result}))
-        for cells in [_cells(pose) for pose in poses] or [["no face"]]:
-            table.add_row(name, *cells)
-        notes[_camera_note(camera)] = None
+            poses, camera = estimate_photo(estimator, photo)
+            if draw is not None:
+                _save_drawing(photo, poses, draw / drawing_name, force)
+            return _Answer(name, photo_result(poses, camera, landmarks, covariance))
+        except (InputError, OSError, MemoryError) as error:
+            return _Answer(name, None, error.with_traceback(None))  # which would hold the pixels
 
-    if table.rows and not as_json:
-        stdout.print(table, soft_wrap=False)
-        stdout.print("Angles are in degrees.", *notes, style="dim")
+    n_failed = 0
+    with ExitStack() as stack:
+        file: TextIO = sys.stdout
+        if output is not None:
+            draft = stack.enter_context(replacing(output, force))
+            file = stack.enter_context(draft.open("w", encoding="utf-8", errors="backslashreplace", newline=""))
+        write: Callable[[_Answer], None]
+        if text_format == "jsonl":
+            write = _json_writer(file, is_single=len(paths) == 1 and output is None)
+        elif text_format == "csv":
+            write = _csv_writer(file, Extras(boxes, False, covariance, len(estimator.mean_mesh_mm) if landmarks else 0))
+        else:
+            is_assumed = estimator.camera is None and estimator.fov_deg is None
+            write = stack.enter_context(closing(_ScreenTable(names, leads_with_sight=is_assumed))).write
+
+        tasks = zip(paths, names, _drawing_names(paths), strict=True)
+        answers = stack.enter_context(closing(map_in_order(answer_for, tasks, min(jobs or n_cores(), len(paths)))))
+        progress = stack.enter_context(progress_bar(len(paths) > 1 and not file.isatty()))
+        task = progress.add_task("Photos", total=len(paths))
+        for answer in answers:
+            if answer.error is not None:
+                shared.report(answer.error, answer.name)
+                n_failed += 1
+            write(answer)
+            progress.advance(task)
+        if n_failed == len(paths) and output is not None:
+            raise typer.Exit(1)  # from inside the block, so that an earlier result is kept
     if n_failed:
         raise typer.Exit(1)
 
 
-def _cells(pose: Pose) -> list[str]:
-    return [
-        *(f"{a:z.1f}" for a in pose.angles_deg),
-        *(f"{mm:z.0f}" for mm in pose.translation_mm),
-        f"{pose.confidence:.2f}",
-    ]
+def _chosen_format(as_json: bool, as_csv: bool, output: Path | None) -> str:
+    if as_json and as_csv:
+        raise InputError("give --json or --csv, not both")
+    if as_json or as_csv:
+        return "jsonl" if as_json else "csv"
+    if output is None:
+        return "screen"
+    if output.suffix.lower() not in TEXT_SUFFIXES:
+        raise InputError(f"{output}: name it {', '.join(TEXT_SUFFIXES)}, or give --csv or --json")
+    return TEXT_SUFFIXES[output.suffix.lower()]
 
 
-def _camera_note(camera: Camera) -> str:
-    return _SOURCES[camera.source].format(fov=camera.fov_deg, rescaled=", rescaled to this size" * camera.rescaled)
+def _json_writer(file: TextIO, is_single: bool) -> Callable[[_Answer], None]:
+    def write(answer: _Answer) -> None:
+        line: object = answer.result if is_single else {"image": answer.name, **(answer.result or {})}
+        if answer.error is not None:  # lines stay in step with the images
+            line = {"image": answer.name, "detail": describe(answer.error)}
+        file.write(json.dumps(line) + "\n")
+
+    return write
 
 
-def _unused_name(stem: str, taken: set[str]) -> str:
+def _csv_writer(file: TextIO, extras: Extras) -> Callable[[_Answer], None]:
+    table = PhotoTable(extras)
+    write_rows(file, [table.header])
+
+    def write(answer: _Answer) -> None:
+        write_rows(file, table.rows(answer.name, answer.result, "" if answer.error is None else describe(answer.error)))
+
+    return write
+
+
+class _ScreenTable:
+    """Prints each row as it comes. A table that waited to measure them all would be slower than the engine."""
+
+    def __init__(self, names: list[str], leads_with_sight: bool) -> None:
+        self._name_width = min(_MAX_NAME_COLUMN, max(map(cell_len, ["image", *names])))
+        self._leads_with_sight = leads_with_sight
+        self._notes: dict[str, None] = {}
+
+    def write(self, answer: _Answer) -> None:
+        if answer.result is None:
+            return
+        if not self._notes:
+            self._print_header()
+        self._notes[_camera_note(answer.result["camera"])] = None
+        for cells in [self._cells(face) for face in answer.result["faces"]] or ["  no face"]:
+            self._print(answer.name, cells)
+
+    def close(self) -> None:
+        if self._notes:
+            shared.stdout.print("Angles are in degrees.", *self._notes, style="dim")
+
+    def _print_header(self) -> None:
+        angles = f"{'yaw':>7}{'pitch':>7}{'roll':>7}"
+        self._print("", self._ordered(f"{'to the line of sight':>21}", f"{'to the camera axes':>21}", " " * 18))
+        self._print("image", self._ordered(angles, angles, f"{'x mm':>6}{'y mm':>6}{'z mm':>6}") + f"{'conf':>6}")
+
+    def _cells(self, face: Face) -> str:
+        to_sight = "".join(f" {angle:z6.1f}" for angle in face["line_of_sight_angles_deg"])
+        to_axes = "".join(f" {angle:z6.1f}" for angle in (face["yaw_deg"], face["pitch_deg"], face["roll_deg"]))
+        position = "".join(f" {mm:z5.0f}" for mm in face["translation_mm"])
+        return self._ordered(to_sight, to_axes, position) + f" {face['confidence']:5.2f}"
+
+    def _ordered(self, to_sight: str, to_axes: str, position: str) -> str:
+        first, second = (to_sight, to_axes) if self._leads_with_sight else (to_axes, to_sight)
+        return f"{first} {second} {position}"
+
+    def _print(self, name: str, cells: str) -> None:
+        shown = "".join(letter if letter.isprintable() else "?" for letter in name)  # no escape codes for the terminal
+        print(f"{shown}{' ' * (self._name_width - cell_len(shown))} {cells}".rstrip())
+
+
+def _camera_note(camera: CameraUsed) -> str:
+    rescaled = ", rescaled to this size" if camera["rescaled"] else ""
+    return _SOURCES[camera["source"]].format(fov=camera["fov_deg"], rescaled=rescaled)
+
+
+def _drawing_names(paths: list[Path]) -> Iterator[str]:
     """Photos from different folders may share a name."""
-    name, number = f"{stem}.pose.jpg", 1
-    while name.lower() in taken:
-        number += 1
-        name = f"{stem}-{number}.pose.jpg"
-    taken.add(name.lower())
-    return name
+    taken = set()
+    last_numbers: dict[str, int] = {}
+    for path in paths:
+        name = f"{path.stem}.pose.jpg"
+        while name.lower() in taken:
+            last_numbers[path.stem] = last_numbers.get(path.stem, 1) + 1
+            name = f"{path.stem}-{last_numbers[path.stem]}.pose.jpg"
+        taken.add(name.lower())
+        yield name
 
 
-def _save_drawing(photo: Photo, poses: list[Pose], path: Path, force: bool) -> None:
+def _save_drawing(photo: Photo, poses: list[Estimate], path: Path, force: bool) -> None:
     picture = photo.decode(colour=True)
     for pose in poses:
         draw_pose(picture, pose)

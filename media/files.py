@@ -99,3 +99,10 @@ def _copy_ownership(source: Path, destination: Path) -> None:
         with suppress(PermissionError):  # anyone may keep a group of their own, and only root an owner
             os.chown(destination, -1, status.st_gid)
             os.chown(destination, status.st_uid, -1)
+
+
+def describe(error: Exception) -> str:
+    """The cause alone. An OSError's own text also has a number and the path."""
+    if isinstance(error, MemoryError):
+        return "there is not enough memory"
+    return (error.strerror if isinstance(error, OSError) else None) or str(error)

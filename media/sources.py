@@ -2,25 +2,28 @@
 
 import logging
 import threading
-import time
-from collections import deque
 from collections.abc import Generator
+from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
-from firstpose.errors import InputError
-from firstpose.media.reading.decoding import images_in, read_photo
+from firstpose import Camera, InputError
 
-_RETRY_S = 0.5
-_NETWORK_TIMEOUT_MS = 5000
+from .files import describe
+from .reading.decoding import images_in, read_photo
+from .reading.feed import USUAL_FPS, ArrayPicture, Feed, Moment
+from .reading.live import Connection, live_moments
+from .reading.webcams import Webcam, WebcamOptions, find_device
+
+__all__ = ["Source", "SourceFrame", "WebcamOptions", "open_feed", "open_source"]
+
 _log = logging.getLogger("firstpose")
 
 
 class SourceFrame(NamedTuple):
-    number: int  # counts dropped frames too
+    number: int  # counts dropped and lost frames too
     timestamp_s: float
     image: np.ndarray
 
@@ -32,102 +35,122 @@ class Source(NamedTuple):
     is_live: bool
 
 
-def open_source(name: str, folder_fps: float = 30.0, stop: threading.Event | None = None) -> Source:
-    """A live source gives only its newest frame and reconnects, until it is closed or `stop` is set."""
-    path, is_url = Path(name), "://" in name
-    is_camera = name.startswith("/dev/video") or (name.isdecimal() and not path.exists())
-    if is_url or is_camera:
-        label = "the stream" if is_url else f"camera {name}"  # a URL may hold a password
-        capture, problem = _connect(name), "is it connected, allowed, and not in use by another program?"
-    elif path.is_dir():
-        paths = images_in(path)
-        return Source(_folder_frames(paths, folder_fps), len(paths), folder_fps, False)
-    elif path.exists():
-        label, capture, problem = name, cv2.VideoCapture(str(path.absolute())), "it is not a video that OpenCV can read"
-    else:
-        raise InputError(f"{name} does not exist")
-    if not capture.isOpened():
-        raise InputError(f"cannot open {label}: {problem}")
+def open_source(
+    name: str | Path,
+    folder_fps: float = USUAL_FPS,
+    stop: threading.Event | None = None,
+    *,
+    webcam: WebcamOptions | None = None,
+    camera: Camera | None = None,
+) -> Source:
+    """Open a source of upright BGR frames with square pixels.
 
-    n_frames = max(0, int(capture.get(cv2.CAP_PROP_FRAME_COUNT)))
-    if is_camera or (is_url and not n_frames):  # a URL with a length is a file
-        return Source(_live_frames(name, capture, stop or threading.Event()), None, _fps(capture), True)
-    capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)  # phones store a rotation beside the frames
-    return Source(_file_frames(label, capture, n_frames), n_frames or None, _fps(capture), False)
+    Parameters
+    ----------
+    name : str or Path
+        A video file or its URL, a folder of frames, a live stream's URL, or a webcam's number or name.
+    folder_fps : float
+        The frame rate of a folder.
+    stop : threading.Event, optional
+        Ends a live source from another thread.
+    webcam : WebcamOptions, optional
+        The size, rate, format and exposure to ask of a webcam.
+    camera : Camera, optional
+        The calibration that will be used. A webcam is asked for its size.
+
+    Returns
+    -------
+    Source
+        Its `frames` are (number, timestamp_s, image). A live source gives only its newest frame and reconnects, until
+        `frames` is closed. A file's unreadable frames are left out, with a gap in the numbers and a logged warning.
+
+    Raises
+    ------
+    InputError
+        If the source cannot be opened, or has no readable frame.
+
+    Examples
+    --------
+    >>> from firstpose.media import SAMPLE_PHOTO
+    >>> [(number, image.shape) for number, _, image in open_source(SAMPLE_PHOTO.parent).frames]
+    [(0, (512, 512, 3))]
+    """
+    feed = open_feed(name, folder_fps, stop, webcam=webcam, camera=camera)
+    return Source(_bgr_frames(feed), feed.n_frames, feed.fps, feed.is_live)
 
 
-def _fps(capture: cv2.VideoCapture) -> float:
-    return fps if 0 < (fps := capture.get(cv2.CAP_PROP_FPS)) < 1000 else 30.0
+def open_feed(
+    name: str | Path,
+    folder_fps: float = USUAL_FPS,
+    stop: threading.Event | None = None,
+    *,
+    webcam: WebcamOptions | None = None,
+    camera: Camera | None = None,
+    colour: bool = True,
+    n_threads: int = 0,
+) -> Feed:
+    """As `open_source`, for a caller that must hear of lost frames and unplugging, or wants no needless conversion.
+
+    Without `colour` a folder's frames are grey. `n_threads` is for a video's decoder, and 0 means one for each core.
+    """
+    path = Path(name)
+    text = str(name)
+    stop = stop or threading.Event()
+    calibrated_size = None if camera is None else (camera.width, camera.height)
+    is_url = "://" in text
+    if not is_url and text and path.is_dir():
+        return _folder_feed(images_in(path), folder_fps, colour)
+
+    if not is_url and (text.startswith(("/dev/video", "/dev/v4l/")) or not text or not path.exists()):
+        device = find_device(text)
+        if device is None:
+            raise InputError(f"{name} does not exist, and no webcam has that name")
+        opened = Webcam(device, webcam or WebcamOptions(), calibrated_size)
+        moments = live_moments(opened.pictures(), opened.reconnect, stop)
+        return Feed(moments, opened.mode.size, opened.mode.fps, is_live=True)
+
+    from .reading.video import Video  # PyAV is large, and its wheels hold GPL code
+
+    def pictures_of(stream: Video) -> Connection:
+        with closing(stream):
+            yield from (moment.picture for moment in stream.moments() if moment.picture is not None)
+
+    video = Video(text if is_url else path, calibrated_size, n_threads)
+    if not video.is_live:
+        return video.feed()
+    moments = live_moments(pictures_of(video), lambda: pictures_of(Video(text, calibrated_size, n_threads)), stop)
+    return Feed(moments, video.size, video.fps, is_live=True)
 
 
-def _connect(name: str) -> cv2.VideoCapture:
-    if "://" not in name:
-        return cv2.VideoCapture(int(name)) if name.isdecimal() else cv2.VideoCapture(name)
-    timeouts = [
-        cv2.CAP_PROP_OPEN_TIMEOUT_MSEC,
-        _NETWORK_TIMEOUT_MS,
-        cv2.CAP_PROP_READ_TIMEOUT_MSEC,
-        _NETWORK_TIMEOUT_MS,
-    ]
-    return cv2.VideoCapture(name, cv2.CAP_FFMPEG, timeouts)
+def _bgr_frames(feed: Feed) -> Generator[SourceFrame, None, None]:
+    with feed:
+        for moment in feed.moments:
+            if moment.picture is not None:
+                yield SourceFrame(moment.number, moment.timestamp_s, moment.picture.bgr())
+    for problem in feed.problems:
+        _log.warning("the video is incomplete: %s", problem)
 
 
-def _folder_frames(paths: list[Path], fps: float) -> Generator[SourceFrame, None, None]:
-    for number, path in enumerate(paths):
+def _folder_feed(paths: list[Path], fps: float, colour: bool) -> Feed:
+    problems: list[str] = []
+
+    def moments() -> Generator[Moment, None, None]:
+        for number, path in enumerate(paths):
+            try:
+                moment = Moment(number, number / fps, ArrayPicture(read_photo(path).decode(colour)))
+            except (InputError, OSError) as error:
+                problems.append(f"{path.name}: {describe(error)}")
+                moment = Moment(number, number / fps, None, "damaged")
+            yield moment
+
+    return Feed(moments(), _first_size(paths), fps, len(paths), problems=problems)
+
+
+def _first_size(paths: list[Path]) -> tuple[int, int]:
+    failures = []
+    for path in paths:
         try:
-            image = read_photo(path).decode(colour=True)
-        except ValueError as error:
-            raise InputError(f"{path}: {error}") from error
-        yield SourceFrame(number, number / fps, image)
-
-
-def _file_frames(name: str, capture: cv2.VideoCapture, n_declared: int) -> Generator[SourceFrame, None, None]:
-    number, timestamp_s, fps = 0, 0.0, _fps(capture)
-    try:
-        while (read := capture.read())[0]:
-            own_s = capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
-            timestamp_s = (
-                own_s if number == 0 or own_s > timestamp_s else timestamp_s + 1 / fps
-            )  # raw streams have none
-            yield SourceFrame(number, timestamp_s, read[1])
-            number += 1
-    finally:
-        capture.release()
-    if not number:
-        raise InputError(f"{name} holds no frame that OpenCV can read")
-    if timestamp_s + 1 / fps < 0.9 * n_declared / fps:
-        _log.warning("%s ended after %d of its %d frames: it may be cut short", name, number, n_declared)
-
-
-def _live_frames(name: str, capture: cv2.VideoCapture, stop: threading.Event) -> Generator[SourceFrame, None, None]:
-    newest: deque[SourceFrame] = deque(maxlen=1)
-    arrived, closed = threading.Event(), threading.Event()
-
-    def keep_reading(capture: cv2.VideoCapture) -> None:
-        number, start_s, was_read = 0, time.monotonic(), True
-        while not closed.is_set():
-            is_read, image = capture.read()
-            if is_read:
-                newest.append(SourceFrame(number, time.monotonic() - start_s, image))
-                arrived.set()
-                number += 1
-            else:
-                if was_read:
-                    _log.warning("the video source stopped; reconnecting")
-                capture.release()
-                if not closed.wait(_RETRY_S):
-                    capture = _connect(name)
-            was_read = is_read
-        capture.release()
-
-    reader = threading.Thread(target=keep_reading, args=(capture,), name="firstpose-source", daemon=True)
-    reader.start()
-    try:
-        while not stop.is_set():
-            arrived.wait(0.1)
-            arrived.clear()
-            if newest:
-                yield newest.pop()
-    finally:
-        closed.set()
-        reader.join(1)
+            return read_photo(path).upright_size
+        except (InputError, OSError) as error:
+            failures.append(f"{path}: {describe(error)}")
+    raise InputError(failures[0])

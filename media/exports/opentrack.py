@@ -1,43 +1,40 @@
 """Poses for opentrack's "UDP over network" input."""
 
-import contextlib
-import socket
 import struct
-from urllib.parse import urlsplit
 
-from firstpose.errors import InputError
+import numpy as np
 
-from .results import FrameResult, Placement
+from .results import FrameResult, Placement, joint_mm
 
 DEFAULT_PORT = 4242
 
 
-def packet(placement: Placement) -> bytes:
+class OpentrackEncoder:
+    """Makes the packet for each result's first face.
+
+    opentrack subtracts the first packet that it gets from all later ones. So once we have a centre of our own, the
+    movement from it is added to our first packet: opentrack then shows zero at our centre, and nothing jumps.
+    """
+
+    def __init__(self, pivot_mm: float) -> None:
+        self._pivot_mm = pivot_mm
+        self._first: np.ndarray | None = None
+
+    def packet(self, result: FrameResult) -> bytes | None:
+        """The protocol cannot say "lost", so then there is none."""
+        if not result["faces"]:
+            return None
+        face = result["faces"][0]
+        values = _values(face, joint_mm(face, self._pivot_mm))
+        if self._first is None:
+            self._first = values
+        if "recentred" in face:
+            moved_mm = joint_mm(face["recentred"], self._pivot_mm) - (0, 0, self._pivot_mm)
+            values = self._first + _values(face["recentred"], moved_mm)
+        return struct.pack("<6d", *values)
+
+
+def _values(placement: Placement, position_mm: np.ndarray) -> np.ndarray:
     """x, y, z in centimetres with y up, then yaw, pitch and roll in degrees."""
-    x_mm, y_mm, z_mm = placement["translation_mm"]
-    angles_deg = placement["yaw_deg"], placement["pitch_deg"], placement["roll_deg"]
-    return struct.pack("<6d", x_mm / 10, -y_mm / 10, z_mm / 10, *angles_deg)
-
-
-class OpentrackSender:
-    """Sends each result's first face. The protocol cannot say "lost", so then nothing is sent."""
-
-    def __init__(self, address: str) -> None:
-        try:
-            parts = urlsplit(f"//{address}")
-            if not parts.hostname or parts.hostname.isdigit():
-                raise InputError("there is no host")
-            found = socket.getaddrinfo(parts.hostname, parts.port or DEFAULT_PORT, type=socket.SOCK_DGRAM)
-        except (OSError, ValueError) as error:
-            raise InputError(f"cannot send to opentrack at {address!r}: {error}. Write HOST:PORT") from error
-        chosen = min(found, key=lambda entry: entry[0] != socket.AF_INET)
-        self._socket, self._address = socket.socket(chosen[0], socket.SOCK_DGRAM), chosen[4]
-        self._socket.setblocking(False)
-
-    def send(self, result: FrameResult) -> None:
-        for face in result["faces"][:1]:
-            with contextlib.suppress(OSError):  # opentrack may not be running yet
-                self._socket.sendto(packet(face.get("recentred", face)), self._address)
-
-    def close(self) -> None:
-        self._socket.close()
+    position_cm = position_mm * (0.1, -0.1, 0.1)
+    return np.array([*position_cm, placement["yaw_deg"], placement["pitch_deg"], placement["roll_deg"]])

@@ -16,7 +16,7 @@ from firstpose.camera import CameraSource
 from firstpose.options import State
 
 if TYPE_CHECKING:
-    from firstpose import Stream
+    from firstpose import Estimate, Stream
 
 # The origin, the tips of the head's x and y axes, then the nose's direction, which is -z.
 AXES_MM = np.array([[0, 0, 0], [70, 0, 0], [0, 70, 0], [0, 0, -105.0]])
@@ -37,8 +37,12 @@ class Placement(TypedDict):
 
 
 class Face(Placement):
-    """`confidence` is the probability that the rotation is within 10 degrees."""
+    """`confidence` is the probability that the rotation is within 10 degrees.
 
+    `line_of_sight_angles_deg` are yaw, pitch and roll from the line to the lens, which hardly depend on the camera.
+    """
+
+    line_of_sight_angles_deg: list[float]
     confidence: float
     box_px: list[float]
     eyes_px: list[list[float]]
@@ -99,9 +103,15 @@ def placement_of(pose: Pose) -> Placement:
     }
 
 
-def face_of(pose: Pose, landmarks: bool = False, covariance: bool = False) -> Face:
-    face: Face = {
+def joint_mm(placement: Placement, behind_mm: float) -> np.ndarray:
+    """Where a point straight behind the eyes is. A head turns about such a point, and so leaves it still."""
+    return np.array(placement["rotation"])[:, 2] * behind_mm + placement["translation_mm"]
+
+
+def face_of(pose: "Estimate", landmarks: bool = False, covariance: bool = False) -> Face:
+    face: Face = {  # type: ignore[typeddict-item]
         **placement_of(pose),
+        "line_of_sight_angles_deg": list(pose.line_of_sight_angles_deg),
         "confidence": pose.confidence,
         "box_px": pose.box_px.tolist(),
         "eyes_px": pose.eyes_px.tolist(),
@@ -121,13 +131,13 @@ def camera_used(camera: Camera) -> CameraUsed:
 
 
 def photo_result(
-    poses: Sequence[Pose], camera: Camera, landmarks: bool = False, covariance: bool = False
+    poses: Sequence["Estimate"], camera: Camera, landmarks: bool = False, covariance: bool = False
 ) -> PhotoResult:
     return {"faces": [face_of(pose, landmarks, covariance) for pose in poses], "camera": camera_used(camera)}
 
 
 def frame_result(
-    poses: Sequence[Pose],
+    poses: Sequence["Estimate"],
     stream: "Stream | Mapping[int, State]",
     camera: Camera,
     frame: int,

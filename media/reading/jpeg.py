@@ -41,7 +41,7 @@ def read_header(data: bytes) -> JpegHeader:
     exif = b""
     frame_marker, frame = 0, b""
     for marker, content in _segments(data, _MAX_PADDING_BYTES):
-        if marker == _EXIF and not exif and content[:6] == b"Exif\0\0":
+        if marker == _EXIF and not exif and bytes(content[:6]) == b"Exif\0\0":
             exif = bytes(content)
         elif marker in _START_OF_FRAME and not frame:
             frame_marker, frame = marker, bytes(content)

@@ -11,11 +11,12 @@ from scipy.spatial.transform import Rotation
 from support import CAMERA
 
 from firstpose import Pose
-from firstpose.media.exports.opentrack import packet
+from firstpose.media.exports.opentrack import OpentrackEncoder
 from firstpose.media.exports.results import placement_of
-from firstpose.media.exports.tables import OPENFACE_TABLE, OWN_TABLE
+from firstpose.media.exports.tables import Extras, FrameTable, OpenFaceTable
 
 NOSE, CROWN, REST = np.array([0, 0, -50.0]), np.array([0, -100.0, 0]), np.array([0, 0, 600.0])
+OWN_TABLE, OPENFACE_TABLE = FrameTable(Extras()), OpenFaceTable(head_scale=0)  # with the origin between the eyes
 angles = st.tuples(st.floats(-179, 179), st.floats(-85, 85), st.floats(-179, 179))
 
 
@@ -23,8 +24,13 @@ def moved(x=0, y=0, z=0, yaw=0, pitch=0, roll=0):
     return Pose.from_angles(yaw, pitch, roll, np.add(REST, (x, y, z)))
 
 
+def packet(placement):
+    return OpentrackEncoder(pivot_mm=0).packet({"faces": [placement]})
+
+
 def row_of(table, pose):
     face = {**placement_of(pose), "confidence": 1.0, "id": 0, "state": "tracking"}
+    face["line_of_sight_angles_deg"] = [0, 0, 0]
     [row] = table.rows({"frame": 0, "timestamp_s": 0.0, "camera": {"source": "fov"}, "faces": [face]})
     return dict(zip(table.header, row, strict=True))
 
