@@ -1,15 +1,14 @@
 """Draws the teaching pictures in docs/images:  python docs/draw_images.py"""
 
-from dataclasses import replace
 from pathlib import Path
 
 import cv2
 import numpy as np
 
-from firstpose import Camera, PoseEstimator
+from firstpose import Camera, Estimate, PoseEstimator
 from firstpose._geometry.rotations import rotation_from_angles
 from firstpose.calibration import Board, board_picture, calibrate, coverage_picture
-from firstpose.media import SAMPLE_PHOTO, draw_pose, read_photo
+from firstpose.media import draw_pose
 
 IMAGES = Path(__file__).with_name("images")
 WEBCAM = Camera.from_fov(640, 480, 75)
@@ -28,8 +27,9 @@ def save_grid(name, tiles, n_columns):
 
 
 def signs():
-    camera, found = Camera.from_fov(280, 250, 48), PoseEstimator().estimate(read_photo(SAMPLE_PHOTO).decode())
-    imaging, tiles = found.imaging._replace(camera=camera, lens=camera.lens()), []
+    height, width = 250, 280
+    imaging = PoseEstimator(fov_deg=48).imaging_for(width, height)
+    tiles = []
     for text, angles_deg, shift_mm in (
         ("yaw +35: nose to image left", (35, 0, 0), (0, 0, 0)),
         ("pitch +30: nose up", (0, 30, 0), (0, 0, 0)),
@@ -38,18 +38,11 @@ def signs():
         ("y +40 mm: down", (0, 0, 0), (0, 40, 0)),
         ("z +300 mm: away", (0, 0, 0), (0, 0, 300)),
     ):
-        tile, place_mm = np.full((250, 280, 3), 28, np.uint8), np.add((0.0, -25, 500), shift_mm)
+        place_mm = np.add((0.0, -25, 500), shift_mm)
+        mean_face = Estimate(rotation_from_angles(*angles_deg), place_mm, confidence=1, error_mm=0, imaging=imaging)
+        tile = np.full((height, width, 3), 28, np.uint8)
         for _ in range(2):  # twice, for a brighter mesh
-            draw_pose(
-                tile,
-                replace(
-                    found,
-                    sampled=None,
-                    rotation=rotation_from_angles(*angles_deg),
-                    translation_mm=place_mm,
-                    imaging=imaging,
-                ),
-            )
+            draw_pose(tile, mean_face)
         tiles.append(captioned(tile, text))
     save_grid("signs.png", tiles, 3)
 

@@ -3,10 +3,11 @@
 import ast
 import re
 import sys
+import tomllib
 
 import pytest
 from documents import ROOT
-from source_tree import PACKAGE_FOLDERS, source_modules
+from source_tree import PACKAGE_FOLDERS, PYPROJECT, source_modules
 
 MOST_MODULES = 12
 MODULE_SUFFIXES = {".py", ".js"}
@@ -69,3 +70,10 @@ def test_the_engine_needs_only_numpy_numba_and_opencv():
 @pytest.mark.parametrize("folder", PACKAGE_FOLDERS.values())
 def test_the_docker_build_sees_each_package(folder):
     assert f"!{folder}" in (ROOT / ".dockerignore").read_text(encoding="utf-8").split()
+
+
+def test_the_documented_uv_override_is_for_this_version():
+    [block] = re.findall(r"```toml\n(.*?)```", (ROOT / "docs/installing.md").read_text(encoding="utf-8"), re.DOTALL)
+    [override] = tomllib.loads(block)["tool"]["uv"]["dependency-metadata"]
+    assert override["version"] == PYPROJECT["project"]["version"], "update docs/installing.md"
+    assert set(override["requires-dist"]) <= set(PYPROJECT["project"]["dependencies"])
