@@ -49,7 +49,7 @@ def face_folder(path, count, shifted=lambda image: image):
 
 
 def box_pose(rng):
-    rotation = rotation_from_angles(*rng.uniform(-1, 1, 3) * (55, 30, 20))
+    rotation = rotation_from_angles(*rng.uniform(-1, 1, 3) * (55, 30, 20)) @ np.diag([1, -1, -1])  # its y is up
     return Pose(rotation, rng.uniform((-200, -120, 1100), (200, 120, 1500)) - rotation @ BOX_MM.mean(0))
 
 

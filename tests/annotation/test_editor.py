@@ -16,7 +16,7 @@ from geometry import CAMERAS, FISHEYE
 from support import SAMPLE_EYES_PX, room, running_server, scene
 
 from firstpose import PoseEstimator
-from firstpose._geometry.rotations import angle_between_deg
+from firstpose._geometry.rotations import angle_between_deg, rotation_from_angles
 from firstpose.server.annotation.editor import create_editor
 from firstpose.server.annotation.schema import LabelJson
 from firstpose.server.annotation.workspace import Workspace
@@ -222,6 +222,26 @@ def test_undo_takes_back_one_step_in_the_image_where_it_was_made(new_tab, photos
     tab.is_saved()
     assert len(labels_in(photos, FIRST)) == 1
     assert_same(*labels_in(photos, "2.png"), once)
+
+
+@needs_chromium
+def test_the_handle_sets_the_size_and_the_roll(new_tab, photos):
+    tab = new_tab()
+    tab.click("3.png")
+    box = tab.page.locator("canvas").bounding_box()
+    x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+    radius_px = 120 * box["width"] / 640  # a mesh starts with a quarter of the image's height
+    tab.page.mouse.move(x, y - radius_px)
+    tab.page.mouse.down()
+    tab.page.mouse.move(x + radius_px, y - radius_px, steps=3)
+    tab.page.mouse.up()
+    tab.is_saved()
+    [label] = labels_in(photos, "3.png")
+    body = PoseEstimator().loaded_model.body
+    assert angle_between_deg(label.rotation, rotation_from_angles(0, 0, 45)) < 1
+    reach_px = label.px_per_mm * np.linalg.norm(body.mesh_mm - body.pivot_mm, axis=1).max()
+    assert reach_px == pytest.approx(120 * 2**0.5, rel=0.02)
+    np.testing.assert_allclose(label.pivot_px(body), [319.5, 239.5], atol=0.01)
 
 
 @needs_chromium

@@ -203,6 +203,8 @@ def test_what_was_overwritten_is_offered_until_it_is_declined(workspace, tmp_pat
 
     table.unlink()
     assert workspace_of(tmp_path).listing().overwritten == ["broken.jpg", "two.png"]
+    (tmp_path / "broken.jpg").unlink()
+    assert workspace.listing().overwritten == ["two.png"]
     workspace.settle_overwritten(restore=False)
     assert not workspace_of(tmp_path).listing().overwritten
     assert not table.exists()

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-import trimesh
 
 from firstpose._geometry.body import N_TERMS, Body
 from firstpose.errors import InputError
@@ -17,6 +16,8 @@ _MOST_BYTES, _MOST_VERTICES = 32 * 2**20, 100_000
 
 def read_object(path: Path) -> Body:
     """Its units are millimetres, and its y axis should point up or down in the usual views."""
+    import trimesh  # which takes a while, and which faces never need
+
     if path.stat().st_size > _MOST_BYTES:
         raise InputError(f"{path} is over the limit of {_MOST_BYTES >> 20} MB")
     text = path.read_text("utf-8-sig", "replace")

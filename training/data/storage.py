@@ -20,7 +20,7 @@ from firstpose.media.files import replacing
 
 from .annotations import MOST_BYTES, TABLE_NAME, AnnotationTable, Entry, empty_table, table_bytes
 from .labels import Label
-from .names import ImageKey
+from .names import ImageKey, file_of_name
 
 HISTORY_NAME = ".faces-history.jsonl"
 _LOCK_NAME = ".faces.lock"
@@ -100,6 +100,7 @@ class History:
     """
 
     def __init__(self, folder: Path) -> None:
+        self._folder = folder
         self._path = folder / HISTORY_NAME
         self._n_bytes_read = 0
         self._states: dict[ImageKey, list[list[Entry]]] = defaultdict(list)
@@ -123,7 +124,9 @@ class History:
             if _match(now, last):
                 continue
             if _n_labels(now) < _n_labels(last) or any(_match(now, state) for state in [[], *earlier]):
-                lost[image] = last
+                archive, file = image
+                if file_of_name(self._folder, archive or file).exists():  # or its rows went with it, and rightly
+                    lost[image] = last
         return lost
 
     def _catch_up(self) -> None:

@@ -10,10 +10,11 @@ const FEATURES = [
   [168, 197, 5, 4, 1, 2],
   [98, 97, 2, 326, 327],
 ];
-const COLOURS = { labelled: "#5dff9c", proposed: "#ffe14d", skipped: "#b0b6c0", theirs: "#ff9a3d" };
+const COLOURS = { labelled: "#5dff9c", proposed: "#22b8ff", skipped: "#8a93a3", theirs: "#f52bff" };
 const MARGIN = 1.5; // round a face that is zoomed to, in its radii
 const HANDLE_RADIUS_PX = 8;
 const MOST_ZOOM = 40;
+const OVERVIEW_SHARE = 0.22; // of the canvas
 
 export class View {
   #canvas;
@@ -99,6 +100,18 @@ export class View {
     pen.setTransform(scale, 0, 0, scale, canvas.width / 2 - x * scale, canvas.height / 2 - y * scale);
     pen.drawImage(bitmap, -0.5, -0.5, ...this.#picture.size_px); // a pixel's coordinates are those of its centre
     if (this.showsMesh) for (const mesh of meshes) this.#drawMesh(pen, mesh);
+    if (!this.isWhole) this.#drawOverview(pen, bitmap);
+  }
+
+  /** The whole picture in a corner, or a face that the model missed could go unseen, and be learned as background. */
+  #drawOverview(pen, bitmap) {
+    const canvas = this.#canvas;
+    const [width, height] = this.#picture.size_px;
+    const scale = OVERVIEW_SHARE * Math.min(canvas.width / width, canvas.height / height);
+    pen.setTransform(scale, 0, 0, scale, 0, canvas.height - scale * height);
+    Object.assign(pen, { globalAlpha: 1, strokeStyle: "#fff", lineWidth: devicePixelRatio / scale });
+    pen.drawImage(bitmap, 0, 0, width, height);
+    pen.strokeRect(0, 0, width, height);
   }
 
   #pixelsOf(label, points) {
@@ -114,8 +127,8 @@ export class View {
     const outlines = triangles.map(([a, b, c]) => lineThrough([a, b, c, a])).filter(facesUs);
 
     pen.strokeStyle = pen.fillStyle = COLOURS[kind];
-    const strength = isSelected ? 1 : 0.6;
-    this.#stroke(pen, outlines, isFace ? 1 : 1.5, (isFace ? 0.35 : 0.9) * strength);
+    const strength = isSelected ? 1 : 0.7;
+    this.#stroke(pen, outlines, isFace ? 1 : 1.5, (isFace ? 0.4 : 0.9) * strength);
     if (isFace) this.#stroke(pen, FEATURES.map(lineThrough), 2, strength);
     if (!isSelected) return;
     if (!isFace) this.#drawAxes(pen, label);
