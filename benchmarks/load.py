@@ -1,54 +1,75 @@
 """The server under load, on loopback. Linux, two cores: the server gets one to itself.
 
-python benchmarks/load.py [SOAK_MINUTES]
+python benchmarks/load.py streams    # how many a core holds; --server OTHER/bin/firstpose measures another release
+python benchmarks/load.py photos     # streams beside photos, the time to stop, and the largest photos' memory
+python benchmarks/load.py soak [--minutes 10]
 """
 
+import argparse
 import asyncio
 import io
 import os
 import random
-import sys
 import time
 from contextlib import suppress
 
 import cv2
 import frames
 import httpx2
+import numpy as np
 import uvloop
+from neighbours import MemoryWatch
 from PIL import Image
-from service import many_streams, report, server
+from service import FIRSTPOSE, FPS, desk_clip, jpeg_of, recordings, report, round_trips, running_server
 from websockets.asyncio.client import connect
 from websockets.exceptions import WebSocketException
 
+MOST_P99_S = 0.010
 
-def jpegs_of(images, size):
-    resized = (cv2.resize(image, size, interpolation=cv2.INTER_AREA) for image in images)
-    return [cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, 80])[1].tobytes() for image in resized]
+
+async def many_streams(url, sendings, n_streams):
+    """They start over one second, so that their hard frames do not come at once. Their first ten are not timed."""
+    start_s = time.perf_counter() + 0.3 + n_streams / 400
+    first_dues_s = [start_s + (index % FPS + index / n_streams) / FPS for index in range(n_streams)]
+    trips_s = await asyncio.gather(*(round_trips(url, sendings, due_s) for due_s in first_dues_s))
+    return np.concatenate([seconds[10:] for seconds in trips_s])
+
+
+def streams_held(server, name, query, sendings):
+    """By bisection, up to the count at which frames sent back to back would fill the core."""
+    before_s = server.processor_s()
+    uvloop.run(round_trips(server.stream_url + query, sendings))
+    held = 0
+    too_many = min(400, int(len(sendings) / (server.processor_s() - before_s) / FPS) + 2)
+    for _ in range(4):
+        count = (held + 3 * too_many) // 4 if held == 0 else (held + too_many) // 2
+        seconds = uvloop.run(many_streams(server.stream_url + query, sendings, count))
+        report(f"  {count} streams", seconds)
+        if np.quantile(seconds, 0.99) < MOST_P99_S:
+            held = count
+        else:
+            too_many = count
+    print(f"{name}: one core holds {held} streams with a 99th percentile under {1000 * MOST_P99_S:g} ms")
+
+
+def capacity(other_server):
+    n_frames = 4 * FPS
+    with running_server([other_server] if other_server else FIRSTPOSE) as server:
+        streams_held(server, "640x480 JPEG", "", [[jpeg_of(image)] for image in frames.biwi_clip()[:n_frames]])
+        if not other_server:
+            found = recordings(server, desk_clip((1280, 720), n_frames))
+            streams_held(server, "720p as JPEG windows", "?windows=true", found["JPEG windows"].messages)
 
 
 async def beside_photos(address, work, photo):
     """The work's result, and how many photos were answered meanwhile. Each is posted as soon as the last is done."""
-    task, count = asyncio.ensure_future(work), 0
+    task = asyncio.ensure_future(work)
+    count = 0
     async with httpx2.AsyncClient(base_url=f"http://{address}", trust_env=False, timeout=60) as http:
         while photo and not task.done():
             (await http.post("/v1/pose", content=photo)).raise_for_status()
             count += 1
     return await task, count
-
-
-def capacity(address, clip, photo):
-    url, near = f"ws://{address}/v1/stream", [image[120:360, 160:480] for image in clip]
-    greys = [cv2.cvtColor(image, cv2.COLOR_BGR2GRAY).tobytes() for image in clip]
-    for name, query, payloads, counts in (
-        ("320x240 JPEG", "", jpegs_of(near, (320, 240)), (40,)),
-        ("640x480 grey", "?raw_size=[640,480]", greys, (40,)),
-        ("640x480 JPEG", "", jpegs_of(clip, frames.SIZE), (20, 25, 30)),
-    ):
-        for count in counts:
-            for posted in (None, photo):
-                work = many_streams(url + query, payloads, count)
-                seconds, n_photos = uvloop.run(beside_photos(address, work, posted))
-                report(f"{count} streams of {name}, {n_photos} photos", seconds)
 
 
 async def unruly_client(address, jpegs, end_s):
@@ -85,53 +106,70 @@ async def unruly_client(address, jpegs, end_s):
         await asyncio.sleep(0.05)
 
 
-async def soak(address, memory_mb, jpegs, minutes):
+async def soak(server, jpegs, minutes):
     end_s = time.monotonic() + 60 * minutes
-    clients = [asyncio.create_task(unruly_client(address, jpegs, end_s)) for _ in range(24)]
+    clients = [asyncio.create_task(unruly_client(server.address, jpegs, end_s)) for _ in range(24)]
     readings = []
     while time.monotonic() < end_s:
         await asyncio.sleep(6 * minutes)
-        readings.append(round(memory_mb("VmRSS")))
-    print("memory in MB at each tenth of the soak:", *readings)
+        readings.append(round(MemoryWatch.total_mb(server)))
+    print("memory in MB at each tenth of the soak, with the workers':", *readings)
     for client in clients:
         client.cancel()
 
 
-async def stop_seconds(address, process, jpegs, photo):
+async def stop_seconds(server, sendings, photo):
     """With busy streams, a photo in hand and an upload that never ends."""
-    streams = asyncio.ensure_future(beside_photos(address, many_streams(f"ws://{address}/v1/stream", jpegs, 15), photo))
-    _, writer = await asyncio.open_connection(*address.split(":"))
+    streams = asyncio.ensure_future(beside_photos(server.address, many_streams(server.stream_url, sendings, 15), photo))
+    _, writer = await asyncio.open_connection(*server.address.split(":"))
     writer.write(b"POST /v1/pose HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n")
     await asyncio.sleep(2)
     start_s = time.perf_counter()
-    process.terminate()
-    await asyncio.to_thread(process.wait)
+    server.process.terminate()
+    await asyncio.to_thread(server.process.wait)
     await asyncio.gather(streams, return_exceptions=True)
     return time.perf_counter() - start_s
 
 
 def largest_photos(image):
-    """The server's peak memory for one photo at the limit of 120 megapixels."""
+    """The peak memory of the server and its workers, for one photo at the limit of 120 megapixels."""
     picture = Image.fromarray(cv2.resize(image[..., ::-1], (12640, 9480)))
     for name, options in (("JPEG", {}), ("JPEG", {"progressive": True, "subsampling": 0}), ("WEBP", {"method": 0})):
-        picture.save(file := io.BytesIO(), name, quality=30, **options)
-        with server() as (address, memory_mb, _):
-            httpx2.post(
-                f"http://{address}/v1/pose", content=file.getvalue(), trust_env=False, timeout=99
-            ).raise_for_status()
-            print(f"120 megapixels of {name} {options}: at most {memory_mb('VmHWM'):.0f} MB")
+        file = io.BytesIO()
+        picture.save(file, name, quality=30, **options)
+        with running_server() as server, MemoryWatch(server) as memory:
+            url = f"http://{server.address}/v1/pose"
+            httpx2.post(url, content=file.getvalue(), trust_env=False, timeout=99).raise_for_status()
+        print(f"120 megapixels of {name} {options}: at most {memory.peak_mb:.0f} MB")
 
 
-def main(minutes):
+def with_photos():
     clip = frames.biwi_clip()
-    jpegs, [photo] = jpegs_of(clip, frames.SIZE), jpegs_of(clip[:1], (4000, 3000))
-    with server() as (address, memory_mb, process):
-        capacity(address, clip, photo)
-        print(f"SIGTERM to exit: {uvloop.run(stop_seconds(address, process, jpegs, photo)):.1f} s")
-    with server() as (address, memory_mb, _):
-        uvloop.run(soak(address, memory_mb, jpegs, minutes))
+    sendings = [[jpeg_of(image)] for image in clip]
+    photo = jpeg_of(cv2.resize(clip[0], (4000, 3000)))
+    with running_server() as server:
+        for posted in (None, photo):
+            work = many_streams(server.stream_url, sendings, 20)
+            seconds, n_photos = uvloop.run(beside_photos(server.address, work, posted))
+            report(f"20 streams of 640x480 JPEG, {n_photos} photos of 12 megapixels", seconds)
+        print(f"SIGTERM to exit: {uvloop.run(stop_seconds(server, sendings, photo)):.1f} s")
     largest_photos(clip[0])
 
 
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("what", choices=["streams", "photos", "soak"], nargs="?", default="streams")
+    parser.add_argument("--server", help="another release's firstpose command")
+    parser.add_argument("--minutes", type=float, default=10)
+    arguments = parser.parse_args()
+    if arguments.what == "streams":
+        capacity(arguments.server)
+    elif arguments.what == "photos":
+        with_photos()
+    else:
+        with running_server() as server:
+            uvloop.run(soak(server, list(map(jpeg_of, frames.biwi_clip())), arguments.minutes))
+
+
 if __name__ == "__main__":
-    main(float(sys.argv[1]) if sys.argv[1:] else 10)
+    main()

@@ -24,6 +24,7 @@ _MOST_SLICE_BYTES = 2**15
 _FLOOD_MESSAGES = 32  # more in a slice, or waiting for the application, is a flood
 _FLOOD_MESSAGES_PER_S = 10_000  # shared by all that flood: about a tenth of a core
 _RETRY_S = 0.005
+_LARGE_MESSAGE_BYTES = 2**20
 _FRAGMENT_OVERHEAD_BYTES = 64  # what Python spends to keep even an empty one
 
 
@@ -42,6 +43,8 @@ class LimitedWebSocket(WebSocketsSansIOProtocol):
         self._unparsed.append(memoryview(data))
         if self._resumption is None:
             self._parse()
+        if self._resumption is None and self._unfinished_bytes.get(self, 0) > _LARGE_MESSAGE_BYTES:
+            self._wait(0)  # or uvloop would read 8 MB of it before it turned to anyone else
 
     def connection_lost(self, exc: Exception | None) -> None:
         if self._resumption is not None:
@@ -75,8 +78,6 @@ class LimitedWebSocket(WebSocketsSansIOProtocol):
         return message
 
     def _parse(self) -> None:
-        was_waiting = self._resumption is not None
-        self._resumption = None
         while self._unparsed and not self.transport.is_closing():
             # Pings are answered at once, so a client that does not read must not be read from either.
             if self.queue.qsize() > _FLOOD_MESSAGES or not self.writable.is_set():
@@ -87,9 +88,13 @@ class LimitedWebSocket(WebSocketsSansIOProtocol):
             if self._n_parsed > _FLOOD_MESSAGES:
                 self._wait(self._floods.wait_after(self._n_parsed))
                 break
-        if was_waiting and self._resumption is None and not self.read_paused and not self.transport.is_closing():
-            self.transport.resume_reading()
         self._keep_to_budget()
+
+    def _resume(self) -> None:
+        self._resumption = None
+        self._parse()
+        if self._resumption is None and not self.read_paused and not self.transport.is_closing():
+            self.transport.resume_reading()
 
     def _next_slice(self) -> memoryview:
         n_bytes = min(max(len(self.conn.reader.buffer), _LEAST_SLICE_BYTES), _MOST_SLICE_BYTES)
@@ -100,7 +105,7 @@ class LimitedWebSocket(WebSocketsSansIOProtocol):
 
     def _wait(self, seconds: float) -> None:
         self.transport.pause_reading()
-        self._resumption = self.loop.call_later(seconds, self._parse)
+        self._resumption = self.loop.call_later(seconds, self._resume)
 
     def _keep_to_budget(self) -> None:
         """Past the budget, close whoever holds the most, so that they cannot keep others' frames out."""
