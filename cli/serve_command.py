@@ -6,25 +6,33 @@ from pathlib import Path
 from typing import Annotated
 from urllib.parse import quote
 
-from firstpose import PoseEstimator
+from firstpose import PoseEstimator, StreamOptions
 from firstpose.errors import InputError
+from firstpose.media.exports.senders import SenderOptions
+from firstpose.media.sources import WebcamOptions
 from firstpose.server.settings import Settings
 
-from .shared import Opentrack, Port, env_option, stderr, with_estimator
+from . import shared
+from .shared import Follow, Port, env_option, stderr
 
 
-@with_estimator
+@shared.options_of(shared.estimator_options, shared.stream_options, shared.webcam_options, shared.sender_options)
 def serve(
     estimator: PoseEstimator,
+    stream_options: StreamOptions,
+    webcam: WebcamOptions,
+    senders: SenderOptions,
     host: Annotated[str, env_option("host", "The address to bind. Off loopback a token is required.")] = "127.0.0.1",
     port: Port = 8000,
     token: Annotated[str | None, env_option("token", "Required of every client. Generated if one is needed.")] = None,
     allow_origin: Annotated[
         list[str] | None, env_option("allow-origin", "Another site whose pages may connect.")
     ] = None,
-    source: Annotated[str | None, env_option("source", "Track this webcam, video or URL as a named stream.")] = None,
+    source: Annotated[
+        str | None, env_option("source", "Track this webcam (a number or name), video or URL as a named stream.")
+    ] = None,
     source_name: Annotated[str, env_option("source-name", "That stream's name.")] = Settings.source_name,
-    opentrack: Opentrack = None,
+    follow: Follow = None,
     max_streams: Annotated[int, env_option("max-streams", "For each worker.", min=1)] = Settings.max_streams,
     workers: Annotated[
         int, env_option("workers", "Processes. With more than one, named streams are refused.", min=1)
@@ -37,6 +45,8 @@ def serve(
     from firstpose.server import access, running, schema, wire
 
     schema.check_stream_name(source_name, "--source-name")
+    if source is None and (follow is not None or webcam != WebcamOptions()):
+        raise InputError("--follow and the webcam's options need --source; the page chooses its own camera")
     if bool(tls_cert) != bool(tls_key):
         raise InputError("--tls-cert and --tls-key go together")
     tls_files = (str(tls_cert), str(tls_key)) if tls_cert else None
@@ -49,9 +59,12 @@ def serve(
         estimator,
         token=token,
         allowed_origins=tuple(map(access.checked_origin, allow_origin or [])),
+        stream_options=stream_options,
         source=source,
         source_name=source_name,
-        opentrack=opentrack,
+        webcam=webcam,
+        follow_px=shared.follow_pixel(follow),
+        senders=senders,
         max_streams=max_streams,
     )
 

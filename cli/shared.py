@@ -50,7 +50,6 @@ _sending_option = functools.partial(_panel_option, "Games and avatars")
 
 Force = Annotated[bool, Option("--force", help="Replace files that exist.")]
 Port = Annotated[int, env_option("port", "0 picks a free one.", min=0, max=65535)]
-Opentrack = Annotated[str | None, env_option("opentrack", "Send poses to opentrack's UDP input.", metavar="HOST:PORT")]
 Jobs = Annotated[int | None, Option("--jobs", "-j", min=1, help="How many cores to use; by default all.")]
 Boxes = Annotated[bool, Option("--boxes", help="Add each face's box to a CSV.")]
 Landmarks = Annotated[bool, Option("--landmarks", help="Add the landmarks' pixels.")]

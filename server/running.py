@@ -38,8 +38,8 @@ def serve(
     """Run until SIGTERM or Ctrl-C. `on_ready` gets the port. `tls_files` are the certificate and its key."""
     if not is_loopback(host) and not settings.token:
         raise InputError("a server that other machines can reach needs a token")
-    if workers > 1 and (settings.source is not None or settings.opentrack):
-        raise InputError("--source and --opentrack need one worker, since workers share nothing")
+    if workers > 1 and (settings.source is not None or settings.senders):
+        raise InputError("--source, --opentrack and --vmc need one worker, since workers share nothing")
     settings = replace(settings, named_streams=workers == 1)
     run_app(partial(create_app, settings), host, port, on_ready, workers, tls_files)
 

@@ -4,7 +4,7 @@ import asyncio
 
 from starlette.requests import HTTPConnection
 
-from firstpose.media.exports.senders import SenderOptions, Senders
+from firstpose.media.exports.senders import Senders
 
 from .isolation.processes import WorkerProcesses
 from .isolation.threads import WorkerThreads
@@ -37,7 +37,7 @@ class Service:
         self.metrics.streams.set_function(lambda: self.n_streams)
         self.metrics.listeners.set_function(lambda: self.n_listeners)
 
-        self._outputs = Senders(SenderOptions(settings.opentrack)) if settings.opentrack else None
+        self._outputs = Senders(settings.senders) if settings.senders else None
         self._outputs_owner: object | None = None
 
     def send_to_outputs(self, stream: object, result: StreamResult) -> None:

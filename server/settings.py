@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 
 from firstpose import PoseEstimator, StreamOptions
+from firstpose.media.exports.senders import SenderOptions
+from firstpose.media.sources import WebcamOptions
 
 
 @dataclass(frozen=True)
@@ -15,7 +17,9 @@ class Settings:
     stream_options: StreamOptions = field(default_factory=StreamOptions)
     source: str | None = field(default=None, repr=False)  # a video source that the server itself tracks
     source_name: str = "default"
-    opentrack: str | None = None
+    webcam: WebcamOptions = field(default_factory=WebcamOptions)
+    follow_px: tuple[float, float] | None = None  # in the source
+    senders: SenderOptions = field(default_factory=SenderOptions)
     named_streams: bool = True
     max_streams: int = 64
     max_listeners: int = 256

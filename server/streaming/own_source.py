@@ -5,17 +5,18 @@ import logging
 import threading
 import time
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, closing, contextmanager
+from contextlib import asynccontextmanager, contextmanager
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from firstpose import InputError
-from firstpose.media.exports.results import face_of
-from firstpose.media.sources import open_source
+from firstpose.media.exports.results import face_of, frame_result
+from firstpose.media.reading.feed import USUAL_FPS, Moment
+from firstpose.media.sources import open_feed
 from firstpose.server.errors import INTERNAL_ERROR
 from firstpose.server.isolation.images import preview_jpeg
-from firstpose.server.schema import Control
+from firstpose.server.schema import Command, Control, Follow
 from firstpose.server.service import Service
 from firstpose.server.wire import StreamResult
 
@@ -41,9 +42,14 @@ class OwnSource:
     def __init__(self, service: Service, name: str) -> None:
         self._service = service
         self._stop = threading.Event()
-        self._source = open_source(name, stop=self._stop)
-        self.session = Session(service.settings, {})
+        settings = service.settings
+        self.session = Session(settings, {})
+        if settings.follow_px is not None:
+            self.session.control(Follow.model_construct(point_px=settings.follow_px))
+        folder_fps = settings.webcam.fps or USUAL_FPS
+        self._feed = open_feed(name, folder_fps, self._stop, webcam=settings.webcam, camera=settings.estimator.camera)
         self.failure: str | None = None
+        self._frame_size = self._feed.size
         self._has_ended = False
         self._last: StreamResult | None = None
         self._viewers: set[Slot[Preview]] = set()
@@ -60,8 +66,9 @@ class OwnSource:
         return len(self._viewers)
 
     def control(self, message: Control) -> None:
-        camera = None if self._last is None else self._last["camera"]
-        self.session.control(message, None if camera is None else (camera["width"], camera["height"]))
+        if isinstance(message, Command) and message.type == "recentre" and self.state != "running":
+            raise InputError("the source gives no frames, so the zero is unchanged")
+        self.session.control(message, self._frame_size)
 
     @contextmanager
     def viewing(self) -> Iterator[Slot[Preview]]:
@@ -101,18 +108,36 @@ class OwnSource:
     def _track(self, loop: asyncio.AbstractEventLoop, producer: Producer) -> None:
         start_s = time.monotonic()
         next_number = 0
-        with closing(self._source.frames):
-            for number, timestamp_s, image in self._source.frames:
-                early_s = 0 if self._source.is_live else start_s + timestamp_s - time.monotonic()
+        with self._feed as feed:
+            for moment in feed.moments:
+                early_s = 0 if feed.is_live else start_s + moment.timestamp_s - time.monotonic()
                 if self._stop.wait(early_s):
                     return
-                frame = Frame(image, None, number, timestamp_s, number - next_number)
-                next_number = number + 1
-                seen = self.session.track(frame, self.session.choices)
-                self._service.send_to_outputs(self, seen.result)
-                loop.call_soon_threadsafe(self._publish, producer, seen.result)
-                if self._is_preview_due(seen.result):
-                    loop.call_soon_threadsafe(self._show, _preview_of(seen, image))
+                result, preview = self._result_for(moment, n_dropped=max(0, moment.number - next_number))
+                next_number = moment.number + 1
+                self._service.send_to_outputs(self, result)
+                loop.call_soon_threadsafe(self._publish, producer, result, preview)
+            for problem in feed.problems:
+                _log.warning("firstpose: the video source was incomplete: %s", problem)
+
+    def _result_for(self, moment: Moment, n_dropped: int) -> tuple[StreamResult, Preview | None]:
+        choices = self.session.choices
+        preview = None
+        if moment.picture is None:
+            camera = choices.options.estimator.camera_for(*self._frame_size)
+            result: StreamResult = {**frame_result([], {}, camera, moment.number, n_dropped, moment.timestamp_s)}
+            if moment.fault == "disconnected":
+                result["reason"] = "stalled"
+        else:
+            image = moment.picture.for_engine()
+            self._frame_size = (image.shape[1], image.shape[0])
+            seen = self.session.track(Frame(image, None, moment.number, moment.timestamp_s, n_dropped), choices)
+            result = seen.result
+            if self._is_preview_due(result):
+                preview = _preview_of(seen, moment.picture.bgr())
+        if moment.fault is not None:
+            result["fault"] = moment.fault
+        return result, preview
 
     def _is_preview_due(self, result: StreamResult) -> bool:
         now_s = time.monotonic()
@@ -122,11 +147,13 @@ class OwnSource:
         self._previewed_s = now_s
         return True
 
-    def _publish(self, producer: Producer, result: StreamResult) -> None:
+    def _publish(self, producer: Producer, result: StreamResult, preview: Preview | None) -> None:
         self._last = result
         self._service.metrics.count("source", len(result["faces"]))
         self._service.metrics.dropped.inc(result["dropped"])
         producer.publish(result)
+        if preview is not None:
+            self._show(preview)
 
     def _on_lost(self, result: StreamResult) -> None:
         self._last = result

@@ -4,6 +4,8 @@ import json
 import socket
 import struct
 import threading
+import time
+from contextlib import closing
 
 import cv2
 import httpx2
@@ -17,9 +19,13 @@ from websockets.exceptions import InvalidStatus
 
 from firstpose import Camera, Stream
 from firstpose.media.exports.results import camera_used
+from firstpose.media.reading.feed import ArrayPicture, Feed
+from firstpose.media.reading.live import live_moments
+from firstpose.media.sources import WebcamOptions
 from firstpose.server.app import create_app
 from firstpose.server.client import Client
 from firstpose.server.settings import Settings
+from firstpose.server.streaming import own_source
 
 OTHER_SITE = "https://app.example"
 
@@ -30,18 +36,23 @@ def video(tmp_path_factory):
     return write_video(tmp_path_factory.mktemp("source") / "pair.avi", [pair] * 500, fps=4)
 
 
-@pytest.fixture(scope="module")
-def opentrack():
+def udp_receiver():
     with socket.socket(type=socket.SOCK_DGRAM) as receiver:
         receiver.bind(("127.0.0.1", 0))
         receiver.settimeout(60)
         yield receiver
 
 
+opentrack = pytest.fixture(udp_receiver, scope="module", name="opentrack")
+avatar = pytest.fixture(udp_receiver, scope="module", name="avatar")
+
+
 @pytest.fixture(scope="module")
-def tracking(estimator, video, opentrack):
-    address = f"127.0.0.1:{opentrack.getsockname()[1]}"
-    with running_server("--source", video, "--opentrack", address, "--allow-origin", OTHER_SITE) as server:
+def tracking(estimator, video, opentrack, avatar):
+    to_opentrack, to_avatar = (f"127.0.0.1:{receiver.getsockname()[1]}" for receiver in (opentrack, avatar))
+    sending = ["--opentrack", to_opentrack, "--vmc", to_avatar, "--pivot-mm", 200]
+    following = ["--follow", "450,250", "--max-distance-mm", 3000]
+    with running_server("--source", video, "--allow-origin", OTHER_SITE, *sending, *following) as server:
         yield server
 
 
@@ -49,9 +60,15 @@ def status_of(server, **headers):
     return httpx2.get(f"{server.url}/v1/server", headers=headers, trust_env=False, timeout=60).json()["source"]
 
 
-def test_listeners_and_opentrack_get_its_poses(tracking, opentrack):
-    [face] = next(Client(tracking.url).listen("default", acquisitions_only=True))["faces"]
-    assert struct.unpack("<6d", opentrack.recv(100))[3] == pytest.approx(face["yaw_deg"], abs=3)
+def test_listeners_games_and_avatars_get_its_poses(tracking, opentrack, avatar):
+    with closing(Client(tracking.url).listen("default", acquisitions_only=True)) as results:
+        result = next(results)
+    [face] = result["faces"]
+    _, _, z_cm, yaw_deg, _, _ = struct.unpack("<6d", opentrack.recv(100))
+    assert yaw_deg == pytest.approx(face["yaw_deg"], abs=3)
+    assert z_cm == pytest.approx(face["translation_mm"][2] / 10 + 20, abs=3)
+    assert b"/VMC/Ext/Bone/Pos" in avatar.recv(2000)
+    assert (result["is_pinned"], status_of(tracking)["options"]["max_distance_mm"]) == (True, 3000)
 
 
 def test_the_preview_shows_and_steers_it(tracking):
@@ -126,3 +143,39 @@ def test_a_stall_and_a_failure_are_told_to_everyone(video, monkeypatch, caplog, 
         assert client.get("/healthz").status_code == 503
         assert client.get("/v1/server").json()["source"]["state"] == "failed"
     assert str(error) in caplog.text
+
+
+def test_an_unplugged_camera_is_waited_for(frame, monkeypatch):
+    is_plugged = threading.Event()
+    is_plugged.set()
+
+    def pictures():
+        while is_plugged.is_set():
+            yield ArrayPicture(frame)
+            time.sleep(0.05)
+
+    def open_feed(name, folder_fps, stop, webcam, camera):
+        assert (name, webcam.size) == ("Desk cam", (640, 480))
+        return Feed(live_moments(pictures(), pictures, stop), webcam.size, 20, is_live=True)
+
+    def first(connection, is_wanted):
+        return next(filter(is_wanted, iter(connection.receive_json, None)))
+
+    monkeypatch.setattr(own_source, "open_feed", open_feed)
+    with (
+        TestClient(
+            create_app(Settings(source="Desk cam", webcam=WebcamOptions((640, 480)))), "http://localhost"
+        ) as client,
+        client.websocket_connect("ws://localhost/v1/streams/default/poses") as listener,
+    ):
+        first(listener, lambda result: result["faces"])
+        is_plugged.clear()
+        lost = first(listener, lambda result: "fault" in result)
+        assert (lost["state"], lost["reason"], lost["fault"]) == ("lost", "stalled", "disconnected")
+        assert client.get("/healthz").status_code == 200
+        with client.websocket_connect("ws://localhost/v1/source") as page:
+            page.send_json({"type": "recentre"})
+            assert "no frames" in first(page, lambda message: message["type"] == "error")["detail"]
+        is_plugged.set()
+        [face] = first(listener, lambda result: result["faces"])["faces"]
+        assert (face["state"], "recentred" in face) == ("acquired", False)
