@@ -186,6 +186,8 @@ def _sorted_out(
             left_out[name] = finding.instead or _NO_BOARD
         elif finding.board == board:
             views.append(view)
+        elif finding.is_too_small:
+            left_out[name] = "the board is too small in the picture: bring it closer"
         elif finding.partial is not None:
             left_out[name] = "part of the board is hidden, in glare or out of the picture"
         else:

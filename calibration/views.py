@@ -36,6 +36,11 @@ class BoardView:
         reach_px = np.linalg.norm(self.image_px - self.image_px.mean(0), axis=1).max()
         return float(2 * reach_px / math.hypot(*self.size))
 
+    @property
+    def square_px(self) -> float:
+        """The usual distance from one corner to the next."""
+        return float(np.median(np.linalg.norm(np.diff(self.image_px, axis=0), axis=1)))
+
     def only(self, which: np.ndarray | slice) -> "BoardView":
         """This view with some of its corners."""
         return replace(self, board_mm=self.board_mm[which], image_px=self.image_px[which])

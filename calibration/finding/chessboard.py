@@ -68,12 +68,13 @@ def find_grids(grey: np.ndarray) -> Iterator[Grid]:
 def _seeds(levels: list[np.ndarray], outlines: list[np.ndarray]) -> Iterator[np.ndarray]:
     """Rough places of three by three corners, outside the `outlines` that the caller has added so far."""
     for level in reversed(range(len(levels))):
-        candidates_px = corners.candidates(levels[level])
-        for centre_px in candidates_px[:_SEEDS_A_LEVEL]:
+        candidates_px, strengths = corners.candidates(levels[level])
+        for centre_px, strength in zip(candidates_px[:_SEEDS_A_LEVEL], strengths, strict=False):
             place = tuple(centre_px * 2**level)
             if any(cv2.pointPolygonTest(outline, place, True) > -2 * 2**level for outline in outlines):
                 continue
-            seed_px = _seed_at(levels[level], centre_px, candidates_px)
+            alike_px = candidates_px[strengths > strength / 3]  # noise between the corners is much weaker
+            seed_px = _seed_at(levels[level], centre_px, alike_px)
             if seed_px is not None:
                 yield seed_px * 2**level
 
@@ -100,9 +101,17 @@ def _alternate(contrasts: np.ndarray) -> np.ndarray:
 
 
 def _grown(image: np.ndarray, seed_px: np.ndarray) -> Grid | None:
-    grid = _refined(image, Grid(seed_px, np.ones((3, 3))), 0.01)
+    grid = _refined(image, Grid(seed_px, np.ones((3, 3))), is_rough=True)
     if not _alternate(grid.contrasts):
         return None
+    # Clutter can fake half of a short row. So rows with hidden corners wait until whole rows have made them long.
+    for least_share in (1.0, 0.5):
+        grid = _extended(image, grid, least_share)
+    return _refined(image, grid, is_rough=False)
+
+
+def _extended(image: np.ndarray, grid: Grid, least_share: float) -> Grid:
+    """Adds rows on every side, as long as `least_share` of their corners are found."""
     is_open = [True] * 4
     is_whole = True
     while any(is_open):
@@ -110,13 +119,13 @@ def _grown(image: np.ndarray, seed_px: np.ndarray) -> Grid | None:
             if is_open[side]:
                 row_px, contrasts, n_in_view = _next_row(image, grid)
                 n_corners = int(np.count_nonzero(contrasts))
-                if 2 * n_corners >= len(row_px) and len(grid.contrasts) < MOST_CORNERS_A_SIDE:
+                if n_corners >= max(least_share * len(row_px), 3) and len(grid.contrasts) < MOST_CORNERS_A_SIDE:
                     grid = Grid(np.vstack([grid.corners_px, row_px[None]]), np.vstack([grid.contrasts, contrasts]))
                 else:
                     is_open[side] = False
-                    is_whole = is_whole and n_in_view >= 2 and 4 * n_corners < n_in_view
+                    is_whole = is_whole and n_in_view >= 2 and 3 * n_corners <= n_in_view
             grid = grid.turned()
-    return _refined(image, grid._replace(is_whole=is_whole), 0.0003)
+    return grid._replace(is_whole=is_whole)
 
 
 def _next_row(image: np.ndarray, grid: Grid) -> tuple[np.ndarray, np.ndarray, int]:
@@ -127,25 +136,25 @@ def _next_row(image: np.ndarray, grid: Grid) -> tuple[np.ndarray, np.ndarray, in
     axes_px = np.stack([np.gradient(expected_px, axis=0), expected_px - last_px], axis=1)
     signs = (-1) ** np.arange(len(last_px))
     colours = -signs * np.sign(np.sign(grid.contrasts[-1]) @ signs)
-    row_px, contrasts = _measured(image, expected_px, axes_px, 0.01)
+    row_px, contrasts = _measured(image, expected_px, axes_px, is_rough=True)
     is_corner = contrasts * colours > 0.2 * np.median(np.abs(grid.contrasts[-1]))
     n_in_view = np.count_nonzero(_in_view(image, expected_px, axes_px))
     return np.where(is_corner[:, None], row_px, expected_px), contrasts * is_corner, int(n_in_view)
 
 
-def _refined(image: np.ndarray, grid: Grid, tolerance_squares: float) -> Grid:
+def _refined(image: np.ndarray, grid: Grid, is_rough: bool) -> Grid:
     shape = grid.contrasts.shape
     corners_px, contrasts = _measured(
-        image, grid.corners_px.reshape(-1, 2), grid.axes_px.reshape(-1, 2, 2), tolerance_squares
+        image, grid.corners_px.reshape(-1, 2), grid.axes_px.reshape(-1, 2, 2), is_rough
     )
     return Grid(corners_px.reshape(*shape, 2), contrasts.reshape(shape) * (grid.contrasts != 0), grid.is_whole)
 
 
 def _measured(
-    image: np.ndarray, expected_px: np.ndarray, axes_px: np.ndarray, tolerance_squares: float
+    image: np.ndarray, expected_px: np.ndarray, axes_px: np.ndarray, is_rough: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """The corners near the expected places, and their contrasts. Where there is none, the place stays."""
-    found_px = corners.refined(image, expected_px, axes_px, tolerance_squares)
+    found_px = corners.refined(image, expected_px, axes_px, is_rough)
     sides_px = np.linalg.norm(axes_px, axis=2)
     is_near = np.linalg.norm(found_px - expected_px, axis=1) < 0.3 * sides_px.max(1)
     is_usable = is_near & (sides_px.min(1) >= _LEAST_SQUARE_PX) & _in_view(image, found_px, axes_px)

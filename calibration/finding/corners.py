@@ -14,6 +14,11 @@ _REACH_SQUARES = 0.4  # clear of the next corner, and of outer squares that were
 _STEPS = np.linspace(-_REACH_SQUARES, _REACH_SQUARES, 21)
 _WINDOW = np.dstack(np.meshgrid(_STEPS, _STEPS))
 _TAPER = np.clip(1 - (_WINDOW**2).sum(2) / (1.1 * _REACH_SQUARES) ** 2, 0, None)
+_SMOOTHING = np.exp(-0.5 * (np.subtract.outer(_STEPS, _STEPS) / 0.1) ** 2)  # a Gaussian of a tenth of a square
+_SMOOTHING /= _SMOOTHING.sum(1, keepdims=True)
+_DAMPING = 1 + np.diag([0, 0, 0.3, 0.3])  # in a blurred corner, uneven light looks like a shift; this favours the shift
+_ROUGH_SQUARES = 0.005
+_EXACT_SQUARES = 0.0003
 _QUADRANTS = np.array([[(1, 1), (-1, -1)], [(1, -1), (-1, 1)]])  # two pairs, each of one colour
 _IN_QUADRANT = np.array([(0.2, 0.2), (0.2, 0.35), (0.35, 0.2), (0.3, 0.3)])
 
@@ -25,24 +30,27 @@ def sample(image: np.ndarray, corners_px: np.ndarray, axes_px: np.ndarray, offse
     return levels.reshape(len(corners_px), *offsets.shape[:-1])
 
 
-def candidates(image: np.ndarray) -> np.ndarray:
-    """Pixels that look like a corner from close by, the strongest first."""
+def candidates(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Pixels that look like a corner from close by, the strongest first, and their strengths."""
     smooth = cv2.GaussianBlur(image, (0, 0), 1.0)
     xx, xy, yy = (cv2.Sobel(smooth, cv2.CV_32F, 2 - order, order) for order in range(3))
     saddle = xy * xy - xx * yy
     is_peak = (saddle == cv2.dilate(saddle, np.ones((5, 5), np.uint8))) & (saddle > _LEAST_CONTRAST)
+    is_peak[:, 1:] &= ~is_peak[:, :-1]  # a drawn board's corners lie between pixels, which tie
+    is_peak[1:] &= ~is_peak[:-1]
     ys, xs = np.nonzero(is_peak)
     # Most peaks are the outer corners of things, which the ring below rejects.
     strongest = np.argsort(-saddle[ys, xs])[: 10 * _MOST_CANDIDATES]
     peaks_px = np.column_stack([xs, ys])[strongest].astype(float)
     if not len(peaks_px):
-        return peaks_px
+        return peaks_px, np.empty(0)
 
     # Once round a corner, the grey level rises and falls twice; round an edge or a blob's tip, once.
     angles = np.linspace(0, 2 * np.pi, 16, endpoint=False)
     ring = _RING_RADIUS_PX * np.column_stack([np.cos(angles), np.sin(angles)])
     harmonics = np.abs(np.fft.rfft(sample(smooth, peaks_px, np.eye(2), ring)))
-    return peaks_px[harmonics[:, 2] > 1.2 * harmonics[:, 1]][:_MOST_CANDIDATES]
+    chosen = np.flatnonzero(harmonics[:, 2] > 1.2 * harmonics[:, 1])[:_MOST_CANDIDATES]
+    return peaks_px[chosen], harmonics[chosen, 2]
 
 
 def contrast(image: np.ndarray, corners_px: np.ndarray, axes_px: np.ndarray) -> np.ndarray:
@@ -56,14 +64,16 @@ def contrast(image: np.ndarray, corners_px: np.ndarray, axes_px: np.ndarray) -> 
     return np.where(is_corner, np.sign(lighter) * gap, 0)
 
 
-def refined(image: np.ndarray, corners_px: np.ndarray, axes_px: np.ndarray, tolerance_squares: float) -> np.ndarray:
+def refined(image: np.ndarray, corners_px: np.ndarray, axes_px: np.ndarray, is_rough: bool) -> np.ndarray:
     """The nearby points about which the image is symmetric under a half turn.
 
     A corner keeps that symmetry under any perspective, blur or gamma. `cv2.cornerSubPix` assumes sharp edges
-    instead, and walks away from a corner that is blurred.
+    instead, and walks away from a corner that is blurred. A rough search smooths the squares, and so reaches further.
     """
     for _ in range(12):
         patches = sample(image, corners_px, axes_px, _WINDOW)
+        if is_rough:
+            patches = _SMOOTHING @ patches @ _SMOOTHING.T
         turned = patches[:, ::-1, ::-1]
         symmetric = (patches + turned) / 2
         down, across = np.gradient(symmetric, _STEPS[1] - _STEPS[0], axis=(1, 2))
@@ -71,10 +81,10 @@ def refined(image: np.ndarray, corners_px: np.ndarray, axes_px: np.ndarray, tole
         causes = np.stack([-across, -down, symmetric * _WINDOW[..., 0], symmetric * _WINDOW[..., 1]], axis=1)
         causes = (causes * _TAPER).reshape(len(patches), 4, -1)
         asymmetry = ((patches - symmetric) * _TAPER).reshape(len(patches), -1, 1)
-        amounts = np.linalg.solve(causes @ causes.swapaxes(1, 2) + 1e-3 * np.eye(4), causes @ asymmetry)
+        amounts = np.linalg.solve(causes @ causes.swapaxes(1, 2) * _DAMPING + 1e-3 * np.eye(4), causes @ asymmetry)
         shifts = np.clip(amounts[:, :2, 0], -0.1, 0.1)
         corners_px = corners_px + (shifts[:, None] @ axes_px)[:, 0]
-        if np.abs(shifts).max() < tolerance_squares:
+        if np.abs(shifts).max() < (_ROUGH_SQUARES if is_rough else _EXACT_SQUARES):
             break
     return corners_px
 

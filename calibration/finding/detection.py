@@ -16,6 +16,7 @@ _MARKER_SIDE_PX = 1280  # OpenCV's thresholds for markers and blobs suit picture
 _LEAST_SIDE_PX = 32
 _LEAST_UNASKED_CORNERS = 12  # three by three turns up in window frames and checked shirts
 _SURELY_A_BOARD_CORNERS = 24  # past a smaller one, the search goes on for a larger
+_SMALL_SQUARE_PX = 8
 _LEAST_MARKERS = 6
 _LEAST_CIRCLES = 12
 _DICTIONARIES = "DICT_4X4_1000", "DICT_5X5_1000", "DICT_6X6_1000", "DICT_7X7_1000"  # each holds its smaller namesakes
@@ -28,6 +29,11 @@ class Finding(NamedTuple):
     board: Board | None = None
     instead: str | None = None  # what the picture shows in place of the board, and what to do about it
     partial: BoardView | None = None  # of a chessboard whose rim is not all in view, so that its size is in doubt
+
+    @property
+    def is_too_small(self) -> bool:
+        """Whether the rest of a partial board was lost for the smallness of its squares."""
+        return self.partial is not None and self.partial.square_px < _SMALL_SQUARE_PX
 
 
 def find_board(name: str, grey: np.ndarray, board: Board | None) -> Finding:
@@ -54,7 +60,7 @@ def find_board(name: str, grey: np.ndarray, board: Board | None) -> Finding:
         return Finding(instead=markers)
     if not others:
         return Finding(instead=_describe_circles(grey))
-    largest = max(others, key=lambda grid: grid.contrasts.size)
+    largest = max(others, key=lambda grid: np.abs(np.linalg.det(grid.axes_px)).sum())  # by its area in the picture
     seen = Board(*largest.size)
     view = _view_of(largest, name, seen, small, grey)
     if not largest.is_whole:
@@ -126,15 +132,18 @@ def _describe_markers(grey: np.ndarray) -> str | None:
 
 
 def _describe_circles(grey: np.ndarray) -> str | None:
-    """A grid is many dots that each have three like-sized neighbours close by."""
-    blobs = cv2.SimpleBlobDetector.create().detect(_shrunken(grey, _MARKER_SIDE_PX // 2))[:1000]
+    """A grid is many round dots that each have five like-sized neighbours close by."""
+    settings = cv2.SimpleBlobDetector.Params()
+    settings.filterByCircularity = True  # which leaves out window panes
+    settings.thresholdStep = 25
+    blobs = cv2.SimpleBlobDetector.create(settings).detect(_shrunken(grey, _MARKER_SIDE_PX // 2))[:1000]
     if len(blobs) < _LEAST_CIRCLES:
         return None
     centres_px = np.array([blob.pt for blob in blobs])
     diameters_px = np.array([blob.size for blob in blobs])
-    is_near = np.linalg.norm(centres_px[:, None] - centres_px, axis=2) < 5 * diameters_px
+    is_near = np.linalg.norm(centres_px[:, None] - centres_px, axis=2) < 6 * diameters_px
     is_alike = np.abs(np.log(diameters_px[:, None] / diameters_px)) < 0.15
     n_neighbours = (is_near & is_alike).sum(1) - 1
-    if np.count_nonzero(n_neighbours >= 3) < max(_LEAST_CIRCLES, 0.6 * len(blobs)):
+    if np.count_nonzero(n_neighbours >= 5) < max(_LEAST_CIRCLES, 0.6 * len(blobs)):
         return None
     return "there is a grid of circles, which is not supported; use a chessboard"

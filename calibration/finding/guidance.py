@@ -63,11 +63,13 @@ def judge_frame(
         if reason == "kept":
             signature = _signature(finding.view)
             taken = [*taken, signature]
+    elif finding.is_too_small:
+        reason = "too_far"
 
     empty_edges = _empty_edges(taken)
     if finding.instead is not None:
         advice = finding.instead[0].upper() + finding.instead[1:]
-    elif finding.partial is not None:
+    elif finding.partial is not None and not finding.is_too_small:
         advice = "Part of the board is hidden, in glare or out of the picture: show all of it"
     else:
         advice = _ADVICE[reason].format(where=_next_place(empty_edges, shown_mirrored))
@@ -78,13 +80,11 @@ def judge_frame(
 def _judge_view(grey: np.ndarray, view: BoardView, taken: Sequence[np.ndarray]) -> Reason:
     if view.span < LEAST_SPAN:
         return "too_far"
-    corners_px, axes_px = _some_corners(view)
-    square_px = np.linalg.norm(axes_px, axis=2).mean()
-    shortest_px, longest_px = corners.blur_px(grey, corners_px, axes_px)
+    shortest_px, longest_px = corners.blur_px(grey, *_some_corners(view))
     motion_px = np.sqrt(longest_px**2 - shortest_px**2)
-    if motion_px > max(_MOST_MOTION_SQUARES * square_px, _LEAST_MOTION_PX, _MOTION_OVER_SOFTNESS * shortest_px):
+    if motion_px > max(_MOST_MOTION_SQUARES * view.square_px, _LEAST_MOTION_PX, _MOTION_OVER_SOFTNESS * shortest_px):
         return "moving"
-    if longest_px > _MOST_SOFTNESS_SQUARES * square_px:
+    if longest_px > _MOST_SOFTNESS_SQUARES * view.square_px:
         return "soft"
 
     own = _signature(view)
