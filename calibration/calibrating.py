@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -27,8 +27,16 @@ if TYPE_CHECKING:
 
 Picture = np.ndarray | bytes | str | PathLike[str]
 _VIDEO_INTERVAL_S = 0.2  # a hand moves little in less
+_ZOOM_SLACK = 0.04  # EXIF gives whole millimetres, and focusing can tip a phone's 26 over to 27
 _NO_BOARD = "no board found"
 _UPRIGHT, _MIRRORED, _UPSIDE_DOWN = 1, 2, 3  # EXIF orientations
+
+
+class _Tags(NamedTuple):
+    """What EXIF says of a photo."""
+
+    orientation: int
+    fov_deg: float | None
 
 
 def calibrate(
@@ -69,26 +77,25 @@ def calibrate(
     if isinstance(pictures, str | bytes | PathLike):
         raise InputError("calibrate takes several pictures, such as Path('views').glob('*.jpg')")
     findings: dict[str, Finding] = {}
-    orientations: dict[str, int] = {}
+    tags: dict[str, _Tags] = {}
     for number, entry in enumerate(pictures, 1):
         name, picture = _named(entry, number, findings)
         try:
-            grey, orientations[name] = _as_stored(picture)
+            grey, tags[name] = _as_stored(picture)
         except InputError as error:
             findings[name] = Finding(instead=str(error))
         else:
             findings[name] = find_board(name, grey, board)
 
     board, views, left_out = _sorted_out(findings, board)
-    counts = Counter(orientations[view.name] for view in views)
+    views = _of_one_zoom(views, tags, left_out)
+    counts = Counter(tags[view.name].orientation for view in views)
     orientation = _common_orientation(counts)
     views = [_turned(view, orientation) for view in views]
     found = _solved(views, board, fisheye, mirrored, left_out)
     if len(counts) > 1:
-        note = (
-            f"The photos are tagged as held {len(counts)} ways up, which was ignored. The camera is for pictures "
-            f"held as {next(view.name for view in views if orientations[view.name] == orientation)} is."
-        )
+        example = next(view.name for view in views if tags[view.name].orientation == orientation)
+        note = f"The photos were taken {len(counts)} ways up. The camera is for pictures held like {example}."
         return replace(found, advice=[*found.advice, note])
     return found
 
@@ -160,15 +167,15 @@ def _named(entry: Picture | tuple[str, Picture], number: int, taken: dict[str, F
     return f"{name} ({number})" if name in taken else name, picture
 
 
-def _as_stored(picture: Picture) -> tuple[np.ndarray, int]:
-    """The pixels as the sensor gave them, and the EXIF orientation, which only tells how the camera was held."""
+def _as_stored(picture: Picture) -> tuple[np.ndarray, _Tags]:
+    """The pixels as the sensor gave them, without the EXIF orientation, which only tells how the camera was held."""
     if isinstance(picture, bytes):
         photo = Photo(picture)
     elif isinstance(picture, str | PathLike):
         photo = read_photo(picture)
     else:
-        return grey_of(picture), _UPRIGHT
-    return photo.decode(upright=False), photo.orientation
+        return grey_of(picture), _Tags(_UPRIGHT, None)
+    return photo.decode(upright=False), _Tags(photo.orientation, photo.exif_fov_deg)
 
 
 def _sorted_out(
@@ -198,6 +205,19 @@ def _sorted_out(
         cause = causes.most_common(1)[0][0] if causes else "show all of the board, close, sharp and evenly lit"
         raise CalibrationError(f"a {board or 'whole chessboard'} is in {len(views)} of {len(findings)} images; {cause}")
     return board, views, left_out
+
+
+def _of_one_zoom(views: list[BoardView], tags: dict[str, _Tags], left_out: dict[str, str]) -> list[BoardView]:
+    """Near a board, a phone changes to another of its lenses unasked. Such views go into `left_out`."""
+    fovs_deg = {name: each.fov_deg for name, each in tags.items() if each.fov_deg is not None}
+    counts = Counter(fovs_deg[view.name] for view in views if view.name in fovs_deg)
+    if not counts:
+        return views
+    [(usual_deg, _)] = counts.most_common(1)
+    for name, fov_deg in fovs_deg.items():
+        if not math.isclose(fov_deg, usual_deg, rel_tol=_ZOOM_SLACK):
+            left_out[name] = f"another lens or zoom: {fov_deg:.0f} degrees by its EXIF, not {usual_deg:.0f}"
+    return [view for view in views if view.name not in left_out]
 
 
 def _common_orientation(counts: Counter[int]) -> int:

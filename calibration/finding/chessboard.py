@@ -144,9 +144,7 @@ def _next_row(image: np.ndarray, grid: Grid) -> tuple[np.ndarray, np.ndarray, in
 
 def _refined(image: np.ndarray, grid: Grid, is_rough: bool) -> Grid:
     shape = grid.contrasts.shape
-    corners_px, contrasts = _measured(
-        image, grid.corners_px.reshape(-1, 2), grid.axes_px.reshape(-1, 2, 2), is_rough
-    )
+    corners_px, contrasts = _measured(image, grid.corners_px.reshape(-1, 2), grid.axes_px.reshape(-1, 2, 2), is_rough)
     return Grid(corners_px.reshape(*shape, 2), contrasts.reshape(shape) * (grid.contrasts != 0), grid.is_whole)
 
 

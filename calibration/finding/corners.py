@@ -55,13 +55,21 @@ def candidates(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def contrast(image: np.ndarray, corners_px: np.ndarray, axes_px: np.ndarray) -> np.ndarray:
     """By how much the two squares on the axes' diagonal are lighter than the other two; 0 where there is no corner."""
-    levels = sample(image, corners_px, axes_px, _QUADRANTS[:, :, None] * _IN_QUADRANT).mean(3)
-    lighter = levels[:, 0].min(1) - levels[:, 1].max(1)
-    darker = levels[:, 1].min(1) - levels[:, 0].max(1)
-    gap = np.maximum(lighter, darker)
-    # On the board's rim three of the four are alike, so the gap is a small share of the range.
-    is_corner = gap > np.maximum(0.4 * np.ptp(levels, axis=(1, 2)), _LEAST_CONTRAST)
-    return np.where(is_corner, np.sign(lighter) * gap, 0)
+    levels = sample(image, corners_px, axes_px, _QUADRANTS[:, :, None] * _IN_QUADRANT)  # corner, pair, square, spot
+    by_square = levels.mean(3)
+    gap = _gap(by_square)
+    # On the board's rim three of the four squares are alike, so the gap is a small share of the range.
+    is_corner = np.abs(gap) > np.maximum(0.4 * np.ptp(by_square, axis=(1, 2)), _LEAST_CONTRAST)
+    # With axes that are not along the board's lines, the spots of one square fall on both colours.
+    is_aligned = _gap(levels.mean(2)) * np.sign(gap) > 0.25 * np.abs(gap)
+    return gap * (is_corner & is_aligned)
+
+
+def _gap(levels: np.ndarray) -> np.ndarray:
+    """By how much all of the first pair's levels (n, 2, k) lie above (+) or below (-) all of the second's."""
+    above = levels[:, 0].min(1) - levels[:, 1].max(1)
+    below = levels[:, 1].min(1) - levels[:, 0].max(1)
+    return np.maximum(above, 0) - np.maximum(below, 0)
 
 
 def refined(image: np.ndarray, corners_px: np.ndarray, axes_px: np.ndarray, is_rough: bool) -> np.ndarray:

@@ -39,7 +39,7 @@ IN_EVERY_VIEW = (
 IN_ONE_VIEW = (
     Deformation(_modes((_Z,), (2,)), usual=0.001, most=0.1),
     Deformation(_modes((_Z,), (3,)), usual=0.0003, most=0.03),
-    Deformation(_STRETCH_AND_SHEAR, usual=0.0005, most=0.004),
+    Deformation(_STRETCH_AND_SHEAR, usual=0.0005, most=0.1),
 )
 
 
@@ -50,6 +50,11 @@ def displacements(deformations: tuple[Deformation, ...], corners: np.ndarray) ->
     for index, (axis, a, b) in enumerate(modes):
         moved[..., axis, index] = corners[..., 0] ** a * corners[..., 1] ** b
     return moved
+
+
+def strains(flexes: np.ndarray) -> np.ndarray:
+    """For each view, the stretch and shear of its own that it needed. Views of one unchanging lens need next to none."""
+    return np.linalg.norm(flexes[:, -len(_STRETCH_AND_SHEAR) :], axis=1)
 
 
 def usual_spreads(deformations: tuple[Deformation, ...]) -> np.ndarray:

@@ -9,6 +9,7 @@ import numpy as np
 
 from firstpose.calibration.views import BoardView
 
+from . import board_shape
 from .adjustment import Adjustment, Unknowns
 from .lens_models import LensModel
 
@@ -27,6 +28,7 @@ class LensFit(NamedTuple):
     residuals_px: list[np.ndarray]  # of every corner
     is_sound: list[np.ndarray]  # False for a misplaced corner, which had no say
     normals: np.ndarray  # of the board in each view
+    strains: np.ndarray  # by how much each view disagrees with the lens; see board_shape.strains
     bow_mm: float
 
     @property
@@ -75,6 +77,7 @@ def _fit_lens(views: Sequence[BoardView], model: LensModel) -> LensFit:
         [each[is_present] for each, is_present in zip(residuals_px, adjustment.is_present, strict=True)],
         [each[is_present] > 0 for each, is_present in zip(adjustment.weights, adjustment.is_present, strict=True)],
         normals * facing,
+        board_shape.strains(chosen.flexes),
         _bow_mm(adjustment, chosen),
     )
 

@@ -27,6 +27,7 @@ _MOST_RMS = 0.0015  # of the diagonal: 1.2 px at 640x480
 _HARMLESS_RMS = 0.0005  # of the diagonal; a view this good is no outlier, however much better the rest are
 _OUTLIER_RATIO = 2.5
 _MOST_MISPLACED_SHARE = 0.2  # of a view's corners; more is no slip of the detector's
+_MOST_STRAIN = 0.0035  # in simulation, a hand at 20 mm/s gives up to 0.002, and zooming half the views by 10% 0.004
 _NOTABLE_BOW = 0.01  # of the board's length: 2 mm on an A4 print
 _WIDE_CORNER_RADIUS = 0.85  # half the diagonal over the focal length; past it, a lens may be a fisheye
 _GOOD_N_VIEWS = 10
@@ -139,12 +140,15 @@ def _fit_without_outliers(
 
         errors_px = fit.view_errors_px
         typical_px = float(np.median(errors_px))
+        most_strain = _OUTLIER_RATIO * max(2 * np.median(fit.strains), _MOST_STRAIN)
         outliers = {}
-        for view, error_px, is_sound in zip(kept, errors_px, fit.is_sound, strict=True):
+        for view, error_px, is_sound, strain in zip(kept, errors_px, fit.is_sound, fit.strains, strict=True):
             if error_px > max(_OUTLIER_RATIO * typical_px, _HARMLESS_RMS * math.hypot(*view.size)):
                 outliers[view.name] = f"outlier: {error_px:.2f} px against a typical {typical_px:.2f}"
             elif 1 - is_sound.mean() > _MOST_MISPLACED_SHARE:
                 outliers[view.name] = f"outlier: {np.count_nonzero(~is_sound)} corners are misplaced"
+            elif strain > most_strain:
+                outliers[view.name] = "outlier: the board moved, or the zoom differs"
         if not outliers:
             return kept, fit
         reasons |= outliers
@@ -164,6 +168,11 @@ def _check_lens_model(fit: LensFit, views: list[BoardView], model: LensModel) ->
         raise CalibrationError(
             f"no one lens explains the views (RMS {fit.rms_px:.1f} px). Keep the board flat and sharp, keep zoom and "
             "focus fixed, and use one camera's photos, unedited"
+        )
+    if np.median(fit.strains) > _MOST_STRAIN:
+        raise CalibrationError(
+            "the views disagree about the lens. Hold the board still for each, keep zoom and focus fixed, and use one "
+            "camera's photos, unedited and not turned"
         )
 
 
