@@ -108,6 +108,8 @@ def train(
     stdout.print(f"Wrote {output}, learned from {len(split.training)} labels{tuned}. On the held-out ones:")
     results = {"before": trained.base_held_out, "this model": trained.held_out}
     _print_summaries({name: result.summary() for name, result in results.items() if result})
+    if adapt and base and not base.notes:
+        stderr.print(f"{adapt} does not say which images it learned from. If any were these, both errors are too low.")
 
 
 @with_estimator

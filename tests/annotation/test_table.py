@@ -160,6 +160,11 @@ def test_utf8_is_always_read_as_utf8(text):
         assert AnnotationTable(TABLE.replace("day 1/Zoë.jpg", name).encode()).rows[0].file == name
 
 
+def test_a_stray_byte_does_not_turn_utf8_into_something_else():
+    with pytest.raises(InputError, match="another encoding"):
+        AnnotationTable(TABLE.encode("utf-8-sig") + "é.jpg".encode("cp1252"))
+
+
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [

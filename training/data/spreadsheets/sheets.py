@@ -114,7 +114,10 @@ def decoded(data: bytes) -> Decoded:
     encoding = result.original_encoding or ""
     if data.startswith(b"PK\3\4") or not encoding.startswith((*_ENCODINGS, "utf-16")):
         raise InputError("it is not text in UTF-8, UTF-16 or Windows-1252; save it as plain text or CSV in UTF-8")
-    return Decoded(result.unicode_markup or "", encoding, data.removesuffix(result.markup))
+    byte_order_mark = data.removesuffix(result.markup)
+    if byte_order_mark and byte_order_mark != "\ufeff".encode(encoding, "ignore"):
+        raise InputError("it starts as Unicode, and goes on in another encoding; save it again in UTF-8")
+    return Decoded(result.unicode_markup or "", encoding, byte_order_mark)
 
 
 def _line_end_of(text: str) -> str:
