@@ -6,13 +6,14 @@ A parabola follows the turning points of a nod, which an average would flatten.
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import fields
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from firstpose import Camera, Estimate
+from firstpose.estimate import unchecked_estimate
 from firstpose.options import State
 
 from .reading.feed import Moment
@@ -20,6 +21,7 @@ from .reading.feed import Moment
 # To each side, at strength 1. At 30 frames a second this halves the noise, and keeps 96% of a nod at 2 Hz.
 _REACH_S = 0.2
 _MAX_REACH_FRAMES = 60  # pictures wait for the frames after them, and this bounds their memory
+_FIELD_NAMES = [field.name for field in fields(Estimate)]
 
 
 class Observed(NamedTuple):
@@ -75,7 +77,9 @@ def _smoothed(entry: _Waiting, reach_s: float) -> Observed:
         offsets = tuple(round((sample.timestamp_s - now_s) / reach_s, 3) for sample in run)
         placement = _weights(offsets) @ np.array([sample.placement for sample in run])
         left, _, right = np.linalg.svd(placement[:9].reshape(3, 3))  # the nearest rotation
-        poses.append(replace(pose, rotation=left @ right, translation_mm=placement[9:], raw=pose))
+        values = {name: getattr(pose, name) for name in _FIELD_NAMES}
+        values |= {"rotation": left @ right, "translation_mm": placement[9:], "raw": pose}
+        poses.append(unchecked_estimate(**values))
     return entry.observed._replace(poses=poses)
 
 

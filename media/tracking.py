@@ -1,5 +1,6 @@
 """A stream run over a source, from moments to results."""
 
+import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -7,8 +8,11 @@ from typing import NamedTuple
 from firstpose import Estimate, InputError, Pose, PoseEstimator, StreamOptions
 
 from .exports.results import FrameResult, frame_result
-from .reading.feed import Feed, Picture
+from .reading.feed import Feed, Moment, Picture
 from .smoothing import Observed, smoothed_without_lag
+
+_BURST_FRAMES = 8
+_BURST_S = 0.1  # a pipe gives its frames in real time, and they must not wait long
 
 
 class Tracked(NamedTuple):
@@ -61,7 +65,7 @@ class Tracker:
         camera = self.estimator.camera
         is_first_picture = True
         was_lost = False
-        for moment in feed.moments:
+        for moment in feed.moments if feed.is_live else _in_bursts(feed.moments):
             if moment.picture is None:
                 camera = camera or self.estimator.camera_for(*feed.size)
                 was_lost = True
@@ -89,7 +93,24 @@ class Tracker:
                 raise InputError(f"the region lies outside the {width}x{height} frame")
 
 
+def _in_bursts(moments: Iterable[Moment]) -> Iterator[Moment]:
+    """Read a few, then give them. Decoding a large frame empties the caches, which slows whatever comes next."""
+    burst: list[Moment] = []
+    start_s = time.monotonic()
+    try:
+        for moment in moments:
+            burst.append(moment)
+            if len(burst) == _BURST_FRAMES or time.monotonic() - start_s > _BURST_S:
+                yield from burst
+                burst = []
+                start_s = time.monotonic()
+    except Exception:
+        yield from burst
+        raise
+    yield from burst
+
+
 def _without_pictures(observations: Iterable[Observed]) -> Iterator[Observed]:
-    """A picture that is let go at once gives its buffer back to the decoder, which then stays in the cache."""
+    """So that none is kept in memory while its pose waits to be smoothed."""
     for observed in observations:
         yield observed._replace(moment=observed.moment._replace(picture=None))

@@ -12,6 +12,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from documents import commands_in
+from fake_webcams import FakeWebcam, plug_in
 from scipy.spatial.transform import Rotation
 from videos import encode, small_scene
 
@@ -140,6 +142,18 @@ def test_a_video_reaches_both_programs(run, tmp_path):
     assert opentracks_view(packets)[1, 5] == pytest.approx(15, abs=4)
     assert avatar(rolled)[2][0] - avatar(first)[2][0] == pytest.approx(-np.sin(np.radians(15)), abs=0.07)
     assert {address for address, _ in osc_messages(lost)} == {"/VMC/Ext/OK", "/VMC/Ext/T"}
+
+
+def test_the_guides_commands_reach_the_game(run, monkeypatch, frame):
+    plug_in(monkeypatch, FakeWebcam("HD Pro Webcam C920", "usb", frame))
+    for words in commands_in("docs/guides/games.md", "firstpose"):
+        if words[0] == "cameras":
+            assert "C920" in run(*words).stdout
+        elif words[0] == "track":
+            with receiver() as (game, address):
+                run(*(address if word == "localhost" else word for word in words), "--max-frames", 3)
+                packet = game.recv(1000)
+            assert len(packet) == 48 if "--opentrack" in words else avatar(packet)[1][2] > 0.8
 
 
 PLAYER = """

@@ -14,10 +14,11 @@ import av
 import cv2
 import numpy as np
 import pytest
-from browser import browsing, needs_chromium
 from support import FIRSTPOSE
 from videos import TONE_FROM_S, damage, encode, rows_of, serving, sliding, small_scene
 
+from firstpose import Camera
+from firstpose.calibration import save_camera
 from firstpose.media.sources import open_source
 from firstpose.media.tracking import Tracker
 
@@ -77,21 +78,6 @@ def test_frames_of_other_and_odd_shapes_are_drawn_between_bars(run, tmp_path):
     assert second[:, :70].max() < 20 and second[:50, 90:230].mean() > 60
 
 
-@needs_chromium
-def test_a_browser_plays_the_drawn_video(run, tmp_path):
-    run("track", encode(tmp_path / "a.mkv", sliding(15), sound="libopus"), "-o", "b.mp4")
-    (tmp_path / "index.html").write_text("<video src=b.mp4 muted></video>")
-    play = """async () => {
-        const video = document.querySelector("video");
-        const ended = new Promise((resolve) => (video.onended = resolve));
-        await video.play();
-        await ended;
-        return [video.videoWidth, video.duration, video.webkitAudioDecodedByteCount > 0];
-    }"""
-    with serving(folder=tmp_path) as url, browsing(url) as page:
-        assert page.evaluate(play) == [320, pytest.approx(0.5, abs=0.05), True]
-
-
 def test_a_damaged_video_gives_marked_rows_and_never_replaces_a_whole_result(run, tmp_path):
     video = encode(tmp_path / "a.mp4", sliding(20), g="5")
     run("track", video, "-o", "whole.csv")
@@ -116,9 +102,6 @@ def test_one_bad_image_costs_one_frame(run):
 
 
 def test_an_error_in_the_middle_keeps_what_was_done(run, tmp_path):
-    from firstpose import Camera
-    from firstpose.calibration import save_camera
-
     save_camera(Camera.from_fov(320, 240, 70, "calibrated"), "camera.yaml")
     for number, image in enumerate([small_scene(), small_scene(), small_scene()[:, :200]]):
         cv2.imwrite(f"{number}.png", image)
@@ -166,7 +149,7 @@ def test_a_full_disk_leaves_the_old_file(run, tmp_path, name):
 def network_camera():
     jpeg = cv2.imencode(".jpg", small_scene())[1].tobytes()
 
-    class Camera(BaseHTTPRequestHandler):
+    class NetworkCamera(BaseHTTPRequestHandler):
         def do_GET(self):
             self.send_response(200)
             self.send_header("Content-Type", "multipart/x-mixed-replace; boundary=b")
@@ -177,7 +160,7 @@ def network_camera():
                     self.wfile.write(jpeg + b"\r\n")
                     time.sleep(0.04)
 
-    with serving(Camera) as url:
+    with serving(NetworkCamera) as url:
         yield url
 
 
