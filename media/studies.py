@@ -30,7 +30,13 @@ _VIDEO_SUFFIXES = {".3gp", ".avi", ".flv", ".h264", ".m2ts", ".m4v", ".mjpeg", "
 _VIDEO_SUFFIXES |= {".mpg", ".mts", ".mxf", ".ogv", ".ts", ".webm", ".wmv"}
 _MEASURES = "confidence", "yaw_deg", "pitch_deg", "roll_deg"
 _HEADER = ["name", "video", "status", "problem", "frames", "frames_with_face", "frames_damaged", "last_timestamp_s"]
-_HEADER += ["face_ids", *(f"{kind}_{measure}" for measure in _MEASURES for kind in ("mean", "sd")), "settings"]
+_HEADER += [
+    "face_ids",
+    *(f"{kind}_{measure}" for measure in _MEASURES for kind in ("mean", "sd")),
+    "results",
+    "settings",
+]
+_BETWEEN_NAMES = " / "  # no name can hold it
 _SAVE_EVERY_S = 1.0
 
 Status = Literal["pending", "done", "incomplete", "failed"]
@@ -74,7 +80,8 @@ class Study:
     def run(self, n_workers: int, observe: Callable[[Video, float], None]) -> Iterator[Report]:
         """Reports in order. `observe` hears, on a worker's thread, what share of a video is done."""
         for video in self.videos:
-            if not any(path.exists() for path in video.outputs):  # claim them now, in case this run is killed
+            # Claim the files to be made now, in case this run is killed between making one and saying so.
+            if not self._foreign_outputs(video) and not all(path.exists() for path in video.outputs):
                 self._rows[path_cell(video.name)] = self._row(video, "pending")
         self._write_summary()
 
@@ -96,15 +103,15 @@ class Study:
         if recorder.stop.is_set():
             return Report(video, "pending")
         key = path_cell(video.name)
-        missing = [path for path in video.outputs if recorder.overwrite or not path.exists()]
-        earlier = self._rows.get(key, {})
-        if len(missing) < len(video.outputs) and earlier.get("settings") != self._settings_of(video):
-            problem = "its results exist, but not from this video with these options; --force replaces them"
+        foreign = self._foreign_outputs(video)
+        if foreign and not recorder.overwrite:
+            problem = f"{foreign[0]} exists, but not from this video with these options; --force replaces it"
             return Report(video, "failed", problem)
-        if not missing and earlier["status"] == "done":
+        missing = [path for path in video.outputs if recorder.overwrite or not path.exists()]
+        if not missing and self._rows[key]["status"] == "done":
             return Report(video, "done", was_done_before=True)
 
-        has_earlier_results = any(path.exists() for path in video.outputs)
+        has_earlier_results = all(path.exists() for path in video.outputs) or bool(foreign)
         try:
             report, measures = self._track(video, missing, recorder, observe)
         except (InputError, OSError, MemoryError) as error:
@@ -137,18 +144,34 @@ class Study:
         return report, {name: str(count) for name, count in counts.items()} | totals.cells()
 
     def _row(self, video: Video, status: Status) -> _Row:
-        row = {"name": path_cell(video.name), "video": path_cell(str(video.path)), "status": status}
-        return row | {"settings": self._settings_of(video)}
+        names = self._own_names(video) | {path_cell(path.name) for path in video.outputs}
+        return {
+            "name": path_cell(video.name),
+            "video": path_cell(str(video.path)),
+            "status": status,
+            "results": _BETWEEN_NAMES.join(sorted(names)),
+            "settings": self._settings_of(video),
+        }
+
+    def _own_names(self, video: Video) -> set[str]:
+        """Of the files that the summary says were made from this video with these settings."""
+        row = self._rows.get(path_cell(video.name), {})
+        return set(row["results"].split(_BETWEEN_NAMES)) if row.get("settings") == self._settings_of(video) else set()
+
+    def _foreign_outputs(self, video: Video) -> list[Path]:
+        own_names = self._own_names(video)
+        return [path for path in video.outputs if path.exists() and path_cell(path.name) not in own_names]
 
     def _settings_of(self, video: Video) -> str:
         """A fingerprint of all that the results depend on, so that a study never mixes two settings."""
         recorder = self._recorder
         tracker = recorder.tracker
         estimator = tracker.estimator
+        options = replace(tracker.options, smooth=float(tracker.options.smooth))
         n_bytes = 0
         with suppress(OSError):
             n_bytes = len(list(video.path.iterdir())) if video.path.is_dir() else video.path.stat().st_size
-        parts = [n_bytes, self._folder_fps, recorder.style, recorder.max_frames, tracker.options, tracker.follow_px]
+        parts = [n_bytes, self._folder_fps, recorder.style, recorder.max_frames, options, tracker.follow_px]
         parts += [estimator.camera, estimator.fov_deg, estimator.eye_distance_mm, estimator.mirrored, estimator.rotate]
         parts += [estimator.min_eye_distance_px, estimator.loaded_model.judge.covariance.tolist()]
         return "s" + hashlib.sha256(repr(parts).encode()).hexdigest()[:12]  # with a letter, it is no number to Excel
@@ -233,7 +256,10 @@ def _planned(sources: Sequence[Path], patterns: Sequence[Path]) -> list[Video]:
 
     # Drawn videos of an earlier run may lie beside their sources. Namesakes, such as a.mp4 and a.mov, keep suffixes.
     short = {path: video_at(path, keeps_suffix=False) for path in paths}
-    drawn = {_absolute(out) for path, video in short.items() for out in video.outputs if _absolute(out) != path}
+    drawn = set()
+    for path in paths:
+        outputs = short[path].outputs + video_at(path, keeps_suffix=True).outputs
+        drawn |= {_absolute(output) for output in outputs} - {path}
     n_uses = Counter([Path(SUMMARY_NAME).stem, *(video.name.casefold() for video in short.values())])
     videos = [video_at(path, n_uses[short[path].name.casefold()] > 1) for path in paths if path not in drawn]
     for video in videos:

@@ -18,8 +18,9 @@ def video(tmp_path, frame):
 
 
 def test_pose_prints_a_table_and_says_that_the_camera_is_assumed(run):
-    header, _, row, note = run("pose", "--sample").stdout.splitlines()
-    assert "yaw" in header and len(row.split()) == 8 and "assumed" in note
+    _, header, row, note = run("pose", "--sample").stdout.splitlines()
+    assert "yaw" in header and len(row.split()) == 11 and "assumed" in note
+    assert len(row) < 80
 
 
 def test_json_is_the_rest_answer(run, server):
@@ -54,7 +55,12 @@ def test_track_writes_a_row_for_every_frame_with_the_files_times(run, video, tmp
     assert (tmp_path / "a.jsonl").read_text() == run("track", video).stdout
     assert len(list(sources.open_source("a.mp4").frames)) == 4
     openface = csv.DictReader(run("track", video, "--format", "openface").stdout.splitlines())
-    assert [(row["frame"], row["success"]) for row in openface] == [("1", "1"), ("2", "1"), ("3", "0"), ("4", "1")]
+    assert [(row["frame"], row[" success"].strip()) for row in openface] == [
+        ("1", "1"),
+        ("2", "1"),
+        ("3", "0"),
+        ("4", "1"),
+    ]
 
 
 def test_track_never_destroys_a_file(run, video, tmp_path):

@@ -67,7 +67,11 @@ def test_pose_writes_csv_in_order_with_a_row_for_every_photo(run, frame):
     names = "=1.jpg", "2.jpg", "3, é.png"
     run("pose", *names, "-o", "a.csv", "--boxes", "-j", 3, status=1)
     rows = rows_of("a.csv")
-    assert [(row["image"], row["face"]) for row in rows] == [("./=1.jpg", "0"), ("./=1.jpg", "1"), *zip(names[1:], ("", ""), strict=True)]
+    assert [(row["image"], row["face"]) for row in rows] == [
+        ("./=1.jpg", "0"),
+        ("./=1.jpg", "1"),
+        *zip(names[1:], ("", ""), strict=True),
+    ]
     assert [bool(row["error"]) for row in rows] == [False, False, True, False]
     assert float(rows[0]["box_left_px"]) < 160 < float(rows[0]["box_right_px"])
     printed = run("pose", *names, "--csv", "--boxes", "-j", 1, status=1).stdout

@@ -84,6 +84,8 @@ def test_results_of_other_options_or_other_people_are_never_mixed_in_or_replaced
     before = Path("results/p1/talk.csv").read_text(), Path("results/summary.csv").read_text()
     assert "--force" in run("track", "sessions", "-o", "results", "--fov", 50, status=1).stderr
     assert (Path("results/p1/talk.csv").read_text(), Path("results/summary.csv").read_text()) == before
+    run("track", "sessions", "-o", "results/{name}.jsonl", "--fov", 50)
+    run("track", "sessions", "-o", "results", "--fov", 50, status=1)
     run("track", "sessions", "-o", "results", "--fov", 50, "--force")
     assert rows_of("results/p1/talk.csv")[0]["camera"] == "fov"
 
@@ -155,7 +157,9 @@ def test_a_file_is_smoothed_without_lag_and_never_across_a_loss(run):
     run("track", encode("a.mp4", frames), "-o", "a.csv", "--raw", "--smoothing", 4)
     rows = [row for row in rows_of("a.csv") if row["roll_deg"]]
     assert len(rows) == 9
-    assert [float(row["roll_deg"]) for row in rows] == pytest.approx([float(row["raw_roll_deg"]) for row in rows], abs=1)
+    assert [float(row["roll_deg"]) for row in rows] == pytest.approx(
+        [float(row["raw_roll_deg"]) for row in rows], abs=1
+    )
 
 
 @pytest.mark.parametrize(
