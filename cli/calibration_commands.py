@@ -20,9 +20,20 @@ from firstpose.errors import InputError
 from firstpose.media.exports.results import camera_used
 from firstpose.media.files import check_writable, write_file
 from firstpose.media.reading.decoding import is_image_name
-from firstpose.media.sources import open_source
+from firstpose.media.sources import WebcamOptions, open_source
 
-from .shared import CameraLens, CameraName, CameraSize, Force, Mirrored, image_paths, options_of, stderr, stdout
+from .shared import (
+    CameraLens,
+    CameraName,
+    CameraSize,
+    Force,
+    Mirrored,
+    image_paths,
+    options_of,
+    stderr,
+    stdout,
+    webcam_options,
+)
 
 Format = Annotated[
     FileFormat | None, Option("--format", help="By default ros for .yaml, and opencv for .xml and .json.")
@@ -66,10 +77,11 @@ def board(
     stdout.print(f"Wrote {output}: a {drawn}.")
 
 
-@options_of(_board_choice)
+@options_of(_board_choice, webcam_options)
 def calibrate(
     choice: BoardChoice,
-    photos: Annotated[list[str], Argument(help="Photos or a folder of them; or one video, URL or webcam index.")],
+    webcam: WebcamOptions,
+    photos: Annotated[list[str], Argument(help="Photos or a folder of them; or one video, URL or webcam.")],
     output: Annotated[Path, Option("--output", "-o", help="The camera file.")] = Path("camera.yaml"),
     file_format: Format = None,
     fisheye: Annotated[
@@ -87,7 +99,7 @@ def calibrate(
 
     try:
         if _is_video(photos):
-            found = _from_video(photos[0], wanted, fisheye, mirrored)
+            found = _from_video(photos[0], webcam, wanted, fisheye, mirrored)
         else:
             paths = image_paths(map(Path, photos))
             shown = track(paths, "Finding corners", console=stderr, transient=True, disable=not stderr.is_terminal)
@@ -105,8 +117,8 @@ def _is_video(arguments: list[str]) -> bool:
     return len(arguments) == 1 and not is_image_name(first) and not first.is_dir() and "*" not in first.name
 
 
-def _from_video(name: str, wanted: Board | None, fisheye: bool, mirrored: bool) -> Calibration:
-    source = open_source(name)
+def _from_video(name: str, webcam: WebcamOptions, wanted: Board | None, fisheye: bool, mirrored: bool) -> Calibration:
+    source = open_source(name, webcam=webcam)
     with closing(source.frames), stderr.status("Looking for the board") as status:
 
         def tell(n_views: int, advice: str) -> None:

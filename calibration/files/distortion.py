@@ -42,7 +42,10 @@ def read_distortion(fields: Fields, lens: Lens | None, may_be_absent: bool) -> t
     """The coefficients in OpenCV's order, and whether they are a fisheye's. `lens` is the user's word on that."""
     listed = fields.get(*_COEFFICIENTS)
     if isinstance(listed, dict) and "data" not in Fields(listed).own:  # the terms by name, or a model and a list
-        _refuse_strays(Fields(listed), (*_PINHOLE_TERMS, *_COEFFICIENTS))
+        known = (*_PINHOLE_TERMS, *_COEFFICIENTS, *_MODEL_KEYS, *_VAGUE_MODEL_KEYS)
+        for key, value in listed.items():
+            if plain(key) not in known and any(_any_numbers(value)):
+                raise _stray(key)
         fields = Fields(listed, fields)
         listed = fields.get(*_COEFFICIENTS, inherit=False)
     stated = stated_lens(fields)
@@ -53,6 +56,8 @@ def read_distortion(fields: Fields, lens: Lens | None, may_be_absent: bool) -> t
     named = {term: number(fields.get(term), term) for term in _PINHOLE_TERMS if _is_scalar(fields.get(term))}
     if listed is not None and listed != "":
         coefficients = [] if listed in ("null", "None", "~") else numbers(listed, "the distortion")
+        if any(_any_numbers(fields.own.get(name)) not in ([], coefficients) for name in _COEFFICIENTS):
+            raise InputError("it gives the distortion twice, under two names, and they differ; keep one")
         if any(value and value not in coefficients for value in named.values()):
             raise InputError("it gives the distortion both as a list and term by term, and they differ; keep one")
         return _from_list(coefficients, lens)
@@ -130,11 +135,23 @@ def _refuse_strays(fields: Fields | None, known: tuple[str, ...]) -> None:
     while fields is not None:
         for key, value in fields.mapping.items():
             if plain(key) not in known and _may_be_distortion(plain(key), value):
-                raise InputError(
-                    f"its {key[:40]!r} may be distortion, under a name that is not known. If it is, give it as "
-                    "distortion_coefficients, in the order k1, k2, p1, p2, k3; if there is none, give five zeros there"
-                )
+                raise _stray(key)
         fields = fields.outer
+
+
+def _stray(key: str) -> InputError:
+    return InputError(
+        f"its {key[:40]!r} may be distortion, under a name that is not known. If it is, give it as "
+        "distortion_coefficients, in the order k1, k2, p1, p2, k3; if there is none, give five zeros there"
+    )
+
+
+def _any_numbers(value: Any) -> list[float]:
+    """Empty for a value that is not a few numbers."""
+    try:
+        return numbers(value, "")
+    except InputError:
+        return []
 
 
 def _may_be_distortion(name: str, value: Any, depth: int = 0) -> bool:
@@ -144,10 +161,7 @@ def _may_be_distortion(name: str, value: Any, depth: int = 0) -> bool:
         if is_other_camera or depth == 2 or _POSE_OR_SIZE.search(name):
             return False
         return any(_may_be_distortion(plain(key), each, depth + 1) for key, each in inner.mapping.items())
-    try:
-        values = numbers(value, name)
-    except InputError:
-        return False
+    values = _any_numbers(value)
     if not any(values) or name in (*_MODEL_KEYS, "p"):  # ROS's projection matrix
         return False
     is_like_terms = len(values) in (2, 3, 4, 5, 6, 8, 12, 14) and 0 < abs(values[0]) < 1

@@ -33,8 +33,9 @@ _PICKLE = (
     "it is a Python pickle, which is never loaded because it could run any code. If you trust it, load it yourself "
     "and save its arrays with numpy.savez('camera.npz', mtx=matrix, dist=distortion)"
 )
+_PICKLED = object()  # stands for an array of Python objects
 _OTHER_FILES = (
-    (rb"\x80[\x02-\x05]|\([dl]p\d+\r?\n|\}q[\x00\x01]", _PICKLE),
+    (rb"\x80[\x02-\x05]|\([dl]p\d+\r?\n|\(?[}\]]q[\x00\x01]|\(*c(numpy|copy_reg)[\w.]*\r?\n", _PICKLE),
     (
         rb"MATLAB \d",
         "it is a MATLAB file. Convert the camera with MATLAB's cameraIntrinsicsToOpenCV, and save it as JSON with "
@@ -220,7 +221,10 @@ def _parse_npz(data: bytes) -> dict[str, Any]:
         raise
     except (BadZipFile, EOFError, RuntimeError, ValueError, OverflowError, zlib.error) as error:
         raise _damaged() from error
-    return {name: array for name, array in fields.items() if array is not None}
+    arrays = {name: array for name, array in fields.items() if array is not None and array is not _PICKLED}
+    if not arrays and _PICKLED in fields.values():
+        raise InputError(_PICKLE)
+    return arrays
 
 
 def _small_array(data: bytes) -> Any:
@@ -231,6 +235,8 @@ def _small_array(data: bytes) -> Any:
         shape, _, dtype = np.lib.format.read_array_header_1_0(file)
     except Exception:  # the header is Python source, and each stage of reading that has its own errors
         return None
+    if dtype.hasobject:
+        return _PICKLED
     n_bytes = max(dtype.itemsize, 1) * math.prod(max(abs(side), 1) for side in shape)
     if dtype.kind not in "biufU" or n_bytes > _MOST_ARRAY_BYTES or len(shape) > 3:
         return None

@@ -71,8 +71,14 @@ class Fields:
     def is_camera(self) -> bool:
         if any(name in self.own for name in FX) or {"focallength", "principalpoint"} <= self.own.keys():
             return True
-        values = [self.own[name] for name in MATRIX if name in self.own]
-        return any(not isinstance(value, dict) or "data" in Fields(value).own for value in values)
+        return any(map(self.has_matrix, MATRIX))
+
+    def has_matrix(self, name: str) -> bool:
+        """Whether a field holds several numbers, which tells a stereo pair's K1 from the coefficient k1."""
+        value = self.own.get(name)
+        if isinstance(value, dict):
+            return "data" in Fields(value).own
+        return isinstance(value, list) or value is _TWICE or (isinstance(value, str) and " " in value)
 
 
 def cameras_in(document: Any) -> dict[str, Fields]:
@@ -109,9 +115,9 @@ def _groups(fields: Fields) -> dict[str, dict[str, Any]]:
         if group:
             groups.setdefault(group, {})[name] = value
     for side in _SIDES:
-        if any(name + side in fields.own for name in MATRIX):
+        if any(fields.has_matrix(name + side) for name in MATRIX):
             groups[side] = {name.removesuffix(side): each for name, each in fields.own.items() if name.endswith(side)}
-        elif len(side) > 1 and any(side + name in fields.own for name in MATRIX):
+        elif len(side) > 1 and any(fields.has_matrix(side + name) for name in MATRIX):
             groups[side] = {name.removeprefix(side): each for name, each in fields.own.items() if name.startswith(side)}
     return groups
 

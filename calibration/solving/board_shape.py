@@ -53,7 +53,7 @@ def displacements(deformations: tuple[Deformation, ...], corners: np.ndarray) ->
 
 
 def strains(flexes: np.ndarray) -> np.ndarray:
-    """For each view, the stretch and shear of its own that it needed. Views of one unchanging lens need next to none."""
+    """The stretch and shear of its own that each view needed. Views of one unchanging lens need next to none."""
     return np.linalg.norm(flexes[:, -len(_STRETCH_AND_SHEAR) :], axis=1)
 
 

@@ -2,22 +2,20 @@
 
 from typing import Annotated, NotRequired
 
-import numpy as np
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import JSONResponse, PlainTextResponse
 from pydantic import Field
-from typing_extensions import TypedDict
 
-from firstpose.calibration import Board, CameraFileError, board_pdf, calibrate
+from firstpose.calibration import Board, CameraFileError, board_pdf
 from firstpose.calibration.boards import AUTO, BoardChoice, Paper, board_png, parse_size
 from firstpose.calibration.files.distortion import Lens
 from firstpose.calibration.files.fields import Choice
 from firstpose.calibration.files.reading import parse_camera
-from firstpose.calibration.files.writing import ros_yaml
-from firstpose.calibration.finding.guidance import SIGNATURE_LENGTH, WANTED_VIEWS, Edge, Reason, judge_frame
+from firstpose.calibration.finding.guidance import SIGNATURE_LENGTH
+from firstpose.calibration.results import MAX_PHOTOS, CalibrationResult, ViewResult, calibration_result, view_result
 from firstpose.errors import InputError
 from firstpose.media.exports.results import CameraUsed, camera_used
-from firstpose.media.reading.decoding import MAX_BYTES, Photo
+from firstpose.media.reading.decoding import MAX_BYTES
 from firstpose.server.schema import FromText, Problem, Strict
 from firstpose.server.service import service_of
 
@@ -25,7 +23,6 @@ from .openapi import BINARY, PROBLEMS, described_input
 
 router = APIRouter(responses=PROBLEMS)
 
-MAX_PHOTOS = 60
 MAX_PHOTOS_BYTES = 128 * 2**20
 _MAX_CAMERA_FILE_BYTES = 2**20
 
@@ -75,35 +72,6 @@ class CameraFileProblem(Problem):
     choices: NotRequired[list[str]]
 
 
-class CalibrationResult(TypedDict):
-    """`bow_mm` is how far the board was from flat."""
-
-    camera: CameraUsed
-    camera_yaml: str
-    board: str | None
-    rms_px: float
-    deviations: dict[str, float]
-    coverage: float
-    bow_mm: float
-    view_errors_px: dict[str, float]
-    left_out: dict[str, str]
-    advice: list[str]
-
-
-class ViewResult(TypedDict):
-    """`signature` is null unless the view is worth keeping. `empty_edges` are those of the image as it was sent."""
-
-    corners_px: list[list[float]]
-    board: str | None
-    signature: list[float] | None
-    reason: Reason
-    advice: str
-    empty_edges: list[Edge]
-    ready: bool
-    wanted: int
-    most: int
-
-
 _PHOTOS = {"photos": {"type": "array", "items": BINARY}}
 
 
@@ -115,26 +83,8 @@ async def calibration(request: Request) -> CalibrationResult:
         options = CalibrationOptions.model_validate(upload.fields)
         mirrored = service.settings.estimator.mirrored if options.mirrored is None else options.mirrored
         return await service.calibrations.run(
-            _calibrate, upload.files, options.choice().to_find(), options.fisheye, mirrored, deadline_s=120
+            calibration_result, upload.files, options.choice().to_find(), options.fisheye, mirrored, deadline_s=120
         )
-
-
-def _calibrate(
-    photos: list[tuple[str, bytes]], board: Board | None, fisheye: bool, mirrored: bool
-) -> CalibrationResult:
-    found = calibrate(photos, board, fisheye, mirrored)
-    return {
-        "camera": camera_used(found.camera),
-        "camera_yaml": ros_yaml(found.camera),
-        "board": None if found.board is None else found.board.size_text,
-        "rms_px": found.rms_px,
-        "deviations": found.deviations,
-        "coverage": found.coverage,
-        "bow_mm": found.bow_mm,
-        "view_errors_px": found.view_errors_px,
-        "left_out": found.left_out,
-        "advice": found.advice,
-    }
 
 
 @router.post("/v1/calibration/view", openapi_extra=described_input(ViewOptions, {"image": BINARY}, True))
@@ -144,24 +94,8 @@ async def view(request: Request) -> ViewResult:
     async with service.uploads.received(request, MAX_BYTES, max_files=1) as upload:
         options = ViewOptions.model_validate(upload.fields)
         return await service.calibrations.run(
-            _judge_view, upload.files[0][1], options.choice().to_find(), options.taken, options.preview_mirrored
+            view_result, upload.files[0][1], options.choice().to_find(), options.taken, options.preview_mirrored
         )
-
-
-def _judge_view(data: bytes, board: Board | None, taken: list[list[float]], preview_mirrored: bool) -> ViewResult:
-    verdict = judge_frame("", Photo(data).decode(), board, list(map(np.array, taken)), preview_mirrored)
-    finding = verdict.finding
-    return {
-        "corners_px": [] if finding.view is None else finding.view.image_px.round(2).tolist(),
-        "board": None if finding.board is None or finding.partial is not None else finding.board.size_text,
-        "signature": None if verdict.signature is None else verdict.signature.round(4).tolist(),
-        "reason": verdict.reason,
-        "advice": verdict.advice,
-        "empty_edges": verdict.empty_edges,
-        "ready": verdict.is_ready,
-        "wanted": WANTED_VIEWS,
-        "most": MAX_PHOTOS,
-    }
 
 
 @router.get(

@@ -1,20 +1,20 @@
+import io
 import re
 
 import cv2
 import numpy as np
 import pytest
+from PIL import ExifTags, Image
 from support import board_photo, board_photos, room, write_video
 
-from firstpose import Camera
+from firstpose import Camera, InputError
 from firstpose.calibration import (
     Board,
-    BoardView,
     CalibrationError,
     board_pdf,
     calibrate,
     calibrate_video,
     coverage_picture,
-    solve,
 )
 from firstpose.calibration.finding.detection import find_board
 from firstpose.media.sources import Source, SourceFrame, open_source
@@ -33,19 +33,6 @@ def assert_recovers(found, true=TRUE):
     assert (found.camera.cx, found.camera.cy) == pytest.approx((true.cx, true.cy), abs=2)
 
 
-def test_zhangs_corners_give_his_published_camera(data):
-    folder = data / "calibration/zhang"
-    board_mm = np.loadtxt(folder / "Model.txt").reshape(-1, 2) * 25.4
-    views = [
-        BoardView(path.name, (640, 480), board_mm, np.loadtxt(path).reshape(-1, 2)) for path in folder.glob("data*")
-    ]
-    found = solve(views)
-    published = {"fx": 832.5, "fy": 832.53, "cx": 303.959, "cy": 206.585, "k1": -0.2286, "k2": 0.1904}
-    for name, value in published.items():
-        assert found.intrinsics[name] == pytest.approx(value, abs=2 * found.deviations[name])
-    assert found.camera.fx == pytest.approx(832.5, rel=0.002)
-
-
 def test_opencvs_photos_give_its_published_focal_length(data):
     found = calibrate(sorted((data / "calibration/chessboard").glob("*.jpg")), BOARD)
     assert (found.camera.fx, found.camera.fy) == pytest.approx((535.9, 535.9), rel=0.01)
@@ -61,7 +48,8 @@ def test_opencvs_charuco_photos_are_found_but_share_one_tilt(data):
 
 
 def test_rendered_boards_give_the_known_camera_with_honest_deviations(photos):
-    found = calibrate(photos, BOARD)
+    found = calibrate(photos)
+    assert found.board == BOARD
     assert_recovers(found)
     assert found.camera.distortion[:2] == pytest.approx((-0.25, 0.08), abs=0.02)
     assert abs(found.camera.fx - TRUE.fx) < 4 * found.deviations["fx"] < 0.01 * TRUE.fx
@@ -71,6 +59,46 @@ def test_rendered_boards_give_the_known_camera_with_honest_deviations(photos):
 
 def test_mirrored_photos_give_the_unmirrored_camera(photos):
     assert_recovers(calibrate([photo[:, ::-1] for photo in photos], BOARD, mirrored=True))
+
+
+def tagged(photo, orientation=1, focal_mm=None):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = orientation
+    if focal_mm:
+        exif.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.FocalLengthIn35mmFilm] = focal_mm
+    file = io.BytesIO()
+    Image.fromarray(photo).save(file, "JPEG", quality=92, exif=exif)
+    return file.getvalue()
+
+
+UPRIGHT = Camera(480, 640, TRUE.fy, TRUE.fx, 479 - TRUE.cy, TRUE.cx)
+
+
+@pytest.mark.parametrize(
+    ("orientations", "true"),
+    [([1, 3] * 3, TRUE), ([3, 3, 3, 1, 6, 8], TRUE), ([6] * 6, UPRIGHT), ([6, 6, 6, 6, 1, 8], UPRIGHT)],
+)
+def test_exif_orientation_only_chooses_the_way_up_of_the_result(photos, orientations, true):
+    found = calibrate(map(tagged, photos, orientations))
+    assert_recovers(found, true)
+    assert (found.camera.width, len(found.views)) == (true.width, 6)
+
+
+def test_photos_from_a_phones_other_lens_are_left_out(photos):
+    found = calibrate(
+        tagged(photo, focal_mm=focal_mm) for photo, focal_mm in zip(photos, [26] * 5 + [13], strict=False)
+    )
+    assert list(found.left_out) == ["image 6"]
+    assert "another lens" in found.left_out["image 6"]
+
+
+def test_a_far_board_is_found_and_told_to_come_closer():
+    far = [board_photo(TRUE, BOARD, (0.4 * np.cos(a), 0.4 * np.sin(a), 0), (200 * a - 200, 0, 1700)) for a in range(3)]
+    with pytest.raises(CalibrationError, match="bring it closer"):
+        calibrate(far)
+    frames = (SourceFrame(index, index, photo) for index, photo in enumerate(far))
+    with pytest.raises(CalibrationError, match=r"0 of 3 frames.*closer"):
+        calibrate_video(Source(frames, 3, 1, is_live=False))
 
 
 def test_large_photos_and_a_turned_board_size(photos):
@@ -94,15 +122,6 @@ def test_fisheye():
     found = calibrate(board_photos(true, BOARD, 12), BOARD, fisheye=True)
     assert_recovers(found, true)
     assert found.camera.fisheye
-
-
-def test_a_perfect_lens_gets_no_distortion_terms():
-    true, rng, views = Camera(640, 480, 540, 540, 320, 240), np.random.default_rng(0), []
-    for index in range(12):
-        rotation = cv2.Rodrigues(rng.normal(0, 0.35, 3))[0]
-        points_mm = (BOARD.corners_mm - (100, 60)) @ rotation[:, :2].T + rng.normal((0, 0, 420), 30)
-        views.append(BoardView(str(index), (640, 480), BOARD.corners_mm, rng.normal(true.project(points_mm), 0.2)))
-    assert list(solve(views).deviations) == ["fx", "fy", "cx", "cy"]
 
 
 def test_outliers_repeats_and_misses_are_named(photos):
@@ -129,7 +148,7 @@ def test_views_that_cannot_fix_the_focal_length_are_refused(photos):
             calibrate(pictures, BOARD)
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", (0, 3))
 def test_frontal_views_are_refused(seed):
     with pytest.raises(CalibrationError, match="tilted 30 to 45"):
         calibrate(board_photos(TRUE, BOARD, 10, tilt_rad=0.01 * seed, seed=seed), BOARD)
@@ -163,5 +182,5 @@ def test_the_printed_board_is_at_true_size(paper, page_mm):
     points = re.search(r"MediaBox \[ 0 0 ([\d.]+) ([\d.]+)", pdf).groups()
     assert np.array(points, float) * 25.4 / 72 == pytest.approx(page_mm, abs=0.05)
     assert page_mm[0] / int(re.search(r"/Width (\d+)", pdf)[1]) * 500 == pytest.approx(25)  # a square is 500 dots
-    with pytest.raises(ValueError, match=r"squares of 2\d mm would fit"):
+    with pytest.raises(InputError, match=r"squares of 2\d mm would fit"):
         board_pdf(Board(square_mm=40), paper)

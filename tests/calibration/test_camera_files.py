@@ -2,6 +2,7 @@ import io
 import json
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -10,13 +11,13 @@ from camera_files import ROS
 from hypothesis import given
 from hypothesis import strategies as st
 
-from firstpose import Camera
+from firstpose import Camera, InputError
 from firstpose.calibration import load_camera, save_camera
 from firstpose.calibration.files.reading import parse_camera
 from firstpose.media.exports.results import camera_used
 
 CAMERA = Camera(640, 480, 520.5, 521.25, 318, 242.5, (-0.2, 0.1, 1e-05, -0.002, 0.0))
-# The file that the first release wrote. It must load in every later one.
+SAVED = Path(__file__).with_name("saved")
 INI = """\
 # oST version 5.0 parameters
 [image]
@@ -73,6 +74,32 @@ def test_saving_and_loading_loses_nothing(tmp_path, name, camera):
     assert load_camera(tmp_path / name) == camera
 
 
+@pytest.mark.parametrize("name", ["a.yaml", "a.xml", "a.json"])
+@pytest.mark.parametrize("source", ["assumed", "fov", "exif"])
+def test_a_camera_that_was_never_calibrated_does_not_come_back_calibrated(tmp_path, name, source):
+    camera = replace(CAMERA, source=source, rescaled=True)
+    assert parse_camera(json.dumps({"faces": [], "camera": camera_used(camera)}).encode()) == camera
+    save_camera(camera, tmp_path / name)
+    assert load_camera(tmp_path / name) == camera
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("plain.ros.yaml", "plain.opencv.yaml", "rational.ros.yaml", "rational.opencv.json"),
+        *("fisheye.ros.yaml", "fisheye.opencv.xml", "fisheye.printed.json"),
+    ],
+)
+def test_files_that_earlier_releases_saved_open_whole(name):
+    """Release 0.2.0 (d025543) wrote these, with the writer of ad4f456 unchanged. Never write them again."""
+    expected = {
+        "plain": CAMERA,
+        "rational": replace(CAMERA, distortion=(0.1, 0.2, 0.003, 0.004, 0.5, 0.6, 0.7, 0.8)),
+        "fisheye": replace(CAMERA, distortion=(0.1, 0.2, 0.3, 0.4), fisheye=True),
+    }
+    assert load_camera(SAVED / name) == expected[name.partition(".")[0]]
+
+
 def test_our_files_are_what_ros_and_opencv_expect(tmp_path):
     save_camera(CAMERA, tmp_path / "ros.yaml")
     assert (tmp_path / "ros.yaml").read_text() == ROS
@@ -96,9 +123,9 @@ def test_the_tutorials_npz_needs_its_size():
         file := io.BytesIO(), mtx=CAMERA.matrix, dist=[CAMERA.distortion], rvecs=np.zeros((99, 3, 1)), extra=ragged
     )
     assert parse_camera(file.getvalue(), size=(640, 480)) == CAMERA
-    with pytest.raises(ValueError, match="image size is missing"):
+    with pytest.raises(InputError, match="image size is missing"):
         parse_camera(file.getvalue())
-    with pytest.raises(ValueError, match="check the size"):
+    with pytest.raises(InputError, match="check the size"):
         parse_camera(file.getvalue(), size=(1280, 960))
 
 
@@ -106,7 +133,7 @@ def test_a_file_with_several_cameras_asks_which():
     chain = (
         KALIBR + KALIBR.partition("\n")[2].replace("cam0", "cam1").replace("radtan", "equidistant").replace(", 0]", "]")
     ).encode()
-    with pytest.raises(ValueError, match="choose one of cam0, cam1"):
+    with pytest.raises(InputError, match="choose one of cam0, cam1"):
         parse_camera(chain)
     assert parse_camera(chain, "cam0") == CAMERA
     assert parse_camera(chain, "cam1").fisheye
@@ -131,7 +158,7 @@ def test_a_file_with_several_cameras_asks_which():
     ],
 )
 def test_a_fault_is_named(text, cause):
-    with pytest.raises(ValueError, match=cause):
+    with pytest.raises(InputError, match=cause):
         parse_camera(text.encode())
 
 
@@ -141,8 +168,8 @@ def test_a_fault_is_named(text, cause):
     st.integers(0, 30),
     st.text("[]{}:,-&*!<>\n 0a'", max_size=6),
 )
-def test_an_edited_file_gives_a_camera_or_a_value_error(text, start, length, inserted):
-    with suppress(ValueError):
+def test_an_edited_file_gives_a_camera_or_an_input_error(text, start, length, inserted):
+    with suppress(InputError):
         assert parse_camera((text[:start] + inserted + text[start + length :]).encode()).fx > 0
 
 
