@@ -1,12 +1,24 @@
-// The firstpose client for browsers. It has no dependencies: import it from a server, or copy it.
+// The firstpose client for browsers. It is one file with no dependencies: import it from a server, or copy it.
+// firstpose.d.ts has its types.
 
 const OWN_SERVER = new URL("..", import.meta.url);
 const FIRST_RETRY_MS = 250;
 const LONGEST_RETRY_MS = 4000;
-const REFUSED = 1008;
+const PATIENCE_MS = 8000; // a socket that stays silent for this long is taken for dead, as after a laptop's sleep
+const REFUSED = 1008; // the close code for bad options, which would be as bad on the next try
+const MOST_UNANSWERED_FRAMES = 2; // more would only grow stale in the network
+const LONGEST_SEARCH_SIDE_PX = 1280;
+const JPEG_QUALITY = 0.9;
+const WINDOW_HEADER_BYTES = 24;
 
-/** The server refused something, and this is its reason. */
-export class ServerError extends Error {}
+/** The server refused something, and the message is its reason. */
+export class ServerError extends Error {
+  constructor(message, status, answer = {}) {
+    super(message);
+    this.status = status;
+    this.answer = answer;
+  }
+}
 
 export class Firstpose {
   /** `url` defaults to the server that this module came from. */
@@ -16,8 +28,8 @@ export class Firstpose {
   }
 
   /** The faces in a Blob or File. */
-  pose(image, options = {}) {
-    return this.request("v1/pose", options, image);
+  pose(image, options = {}, { signal } = {}) {
+    return this.request("v1/pose", options, image, { signal });
   }
 
   /** A stream for frames. It reconnects by itself. */
@@ -31,12 +43,27 @@ export class Firstpose {
     return new Connection(() => this.url(`v1/streams/${encodeURIComponent(name)}/poses`, query));
   }
 
+  /** The results, pictures and controls of the server's own video source. It reconnects by itself. */
+  source() {
+    return new ControlledConnection(() => this.url("v1/source"));
+  }
+
+  /** The mean face for a three.js `BufferGeometry`, in the axes of `threeMatrix`. */
+  async threeMesh({ eyeDistanceMm } = {}) {
+    const mesh = await this.request("v1/mesh", { axes: "opengl", eye_distance_mm: eyeDistanceMm });
+    return { positions: new Float32Array(mesh.vertices_mm.flat()), indices: mesh.triangles.flat() };
+  }
+
   /** The JSON answer of any route: a POST if there is a body, else a GET. */
-  async request(path, query = {}, body = undefined) {
-    const response = await fetch(this.url(path, query), { method: body ? "POST" : "GET", body });
-    const answer = await response.json();
-    if (!response.ok) throw new ServerError(answer.detail);
-    return answer;
+  async request(path, query = {}, body = undefined, { signal } = {}) {
+    const response = await fetch(this.url(path, query), { method: body ? "POST" : "GET", body, signal });
+    if (response.ok) return response.json();
+    const answer = await response.json().catch(() => ({})); // a proxy's errors are not JSON
+    throw new ServerError(
+      answer.detail ?? `the server answered with status ${response.status}`,
+      response.status,
+      answer,
+    );
   }
 
   url(path, query = {}) {
@@ -48,98 +75,348 @@ export class Firstpose {
   }
 }
 
-/** Events: "open", "close", "result" and "error". The last two carry the server's message in `detail`. */
+// ---- Connections ----
+
+/** Events: "open", "close", and with the server's message in `detail`, "result", "error" and "preview". */
 class Connection extends EventTarget {
   #url;
   #retryMs = FIRST_RETRY_MS;
   #timer;
-  #isClosed = false;
+  #lifetime = new AbortController();
 
   constructor(url) {
     super();
     this.#url = url;
-    this.#timer = setTimeout(() => this.#connect());
+    this.#timer = setTimeout(() => this.#connect()); // later, so that the caller can add listeners first
   }
 
   get isOpen() {
     return this.socket?.readyState === WebSocket.OPEN;
   }
 
+  /** Aborted once the connection has been closed for good. */
+  get signal() {
+    return this.#lifetime.signal;
+  }
+
   close() {
-    this.#isClosed = true;
+    this.#lifetime.abort();
     clearTimeout(this.#timer);
     this.socket?.close();
   }
 
+  /** Give up on this socket at once. A hung server would never complete the closing handshake. */
+  reconnect() {
+    if (!this.socket || this.signal.aborted) return;
+    this.socket.onclose = null;
+    this.socket.close();
+    this.#closed();
+  }
+
   #connect() {
     this.socket = new WebSocket(String(this.#url()).replace(/^http/, "ws"));
-    this.socket.onopen = () => this.dispatchEvent(new Event("open"));
-    this.socket.onmessage = ({ data }) => {
-      const message = JSON.parse(data);
-      if (message.type === "result") this.#retryMs = FIRST_RETRY_MS;
-      this.dispatchEvent(new CustomEvent(message.type, { detail: message }));
+    this.#timer = setTimeout(() => this.reconnect(), PATIENCE_MS);
+    this.socket.onopen = () => {
+      clearTimeout(this.#timer);
+      this.dispatchEvent(new Event("open"));
     };
+    this.socket.onmessage = ({ data }) => this.#receive(data);
     this.socket.onclose = ({ code }) => {
-      this.dispatchEvent(new Event("close"));
-      if (this.#isClosed || code === REFUSED) return;
+      if (code === REFUSED) this.#lifetime.abort();
+      this.#closed();
+    };
+  }
+
+  #receive(data) {
+    if (data instanceof Blob) {
+      this.dispatchEvent(new CustomEvent("preview", { detail: data }));
+      return;
+    }
+    const message = JSON.parse(data);
+    if (message.type === "result") this.#retryMs = FIRST_RETRY_MS;
+    this.dispatchEvent(new CustomEvent(message.type, { detail: message }));
+  }
+
+  #closed() {
+    clearTimeout(this.#timer);
+    if (!this.signal.aborted) {
       this.#timer = setTimeout(() => this.#connect(), this.#retryMs);
       this.#retryMs = Math.min(2 * this.#retryMs, LONGEST_RETRY_MS);
-    };
+    }
+    this.dispatchEvent(new Event("close"));
   }
 }
 
-class PoseStream extends Connection {
+class ControlledConnection extends Connection {
+  configure(changes) {
+    this.control({ ...changes, type: "configure" });
+  }
+
+  /** Stay with the face at this pixel of the frame. Null returns to the default rules. */
+  follow(pointPx) {
+    this.control({ type: "follow", point_px: pointPx });
+  }
+
+  /** Make the pose in the next frame the zero. That frame's result says whether it had a face. */
+  recentre() {
+    this.control({ type: "recentre" });
+  }
+
+  clearCentre() {
+    this.control({ type: "clear_centre" });
+  }
+
+  control(message) {
+    if (this.isOpen) this.socket.send(JSON.stringify(message));
+  }
+}
+
+/** The server forgets a stream with its socket, so this keeps the options, the zero and the followed face. */
+class PoseStream extends ControlledConnection {
   #options;
+  #followed = null; // { pointPx, faceId }; the id is known once a result has a face at that point
   #nSent = 0;
   #nSettled = 0;
+  #progressAtMs = 0;
+  #wanted = null; // the window that the server asked for last
+  #frameSize = null;
+  #encoder = null;
 
   constructor(url, options) {
     super(() => url(this.#options));
-    this.#options = options;
-    this.addEventListener("open", () => {
-      this.#nSent = this.#nSettled = 0;
-      this.configure({});
+    this.#options = { ...options };
+    this.addEventListener("open", () => this.#resume());
+    this.addEventListener("error", ({ detail }) => this.#settle(detail));
+    this.addEventListener("result", ({ detail }) => {
+      this.#settle(detail);
+      if ("centre" in detail) this.#options.centre = detail.centre;
+      this.#moveWithFollowed(detail.faces);
     });
-    for (const type of ["result", "error"]) {
-      this.addEventListener(type, ({ detail }) => {
-        if ("frame" in detail) this.#nSettled = Math.max(this.#nSettled, detail.frame + 1);
-      });
-    }
+    const watch = setInterval(() => this.#reconnectIfSilent(), PATIENCE_MS / 4);
+    this.signal.addEventListener("abort", () => clearInterval(watch));
   }
 
-  /** False while offline or while two frames are unanswered, so that none grows stale in the network. */
+  /** False while offline, or while the server has frames to catch up with. */
   get isReady() {
-    return this.isOpen && this.#nSent - this.#nSettled < 2;
+    return this.isOpen && this.#nSent - this.#nSettled < MOST_UNANSWERED_FRAMES;
   }
 
   /** Send an encoded image, or raw grey bytes if `raw_size` is set. Returns whether it was sent. */
   send(frame, { id, timestampS } = {}) {
     if (!this.isReady) return false;
-    if (id != null || timestampS != null) this.#control({ type: "frame", id, timestamp_s: timestampS });
+    if (id != null || timestampS != null) this.control({ type: "frame", id, timestamp_s: timestampS });
+    if (this.#nSent === this.#nSettled) this.#progressAtMs = performance.now();
     this.socket.send(frame);
     this.#nSent += 1;
     return true;
+  }
+
+  /** Send the part of a video, canvas, image or VideoFrame that the server wants, in grey. Returns whether it was sent. */
+  sendPicture(picture, { id, timestampS = performance.now() / 1000 } = {}) {
+    const size = pictureSize(picture);
+    if (!this.isReady || size.includes(0)) return false;
+    if (!this.#options.windows) this.configure({ windows: true });
+    if (String(size) !== String(this.#frameSize)) this.#wanted = null;
+    this.#frameSize = size;
+    this.#encoder ??= new WindowEncoder();
+    return this.send(this.#encoder.message(picture, this.#wanted ?? wholeWindow(size), timestampS), { id });
+  }
+
+  /** Send every frame of a playing <video>, also while the tab is hidden, until `signal` or `close` ends it. */
+  sendVideo(video, { signal = this.signal } = {}) {
+    onVideoFrames(video, (picture) => this.sendPicture(picture), { signal: AbortSignal.any([signal, this.signal]) });
   }
 
   /** Change options. They also hold after a reconnection. */
   configure(changes) {
     const isNewCamera = changes.camera != null || changes.fov_deg != null;
     this.#options = { ...this.#options, ...(isNewCamera && { camera: null, fov_deg: null }), ...changes };
-    this.#control({ ...this.#options, name: undefined, type: "configure" });
+    this.#wanted = null;
+    super.configure({ ...changes, name: undefined });
   }
 
-  recentre() {
-    this.#control({ type: "recentre" });
+  follow(pointPx) {
+    this.#followed = pointPx ? { pointPx, faceId: null } : null;
+    this.#wanted = null;
+    super.follow(pointPx);
   }
 
-  #control(message) {
-    if (this.isOpen) this.socket.send(JSON.stringify(message));
+  clearCentre() {
+    this.#options.centre = null;
+    super.clearCentre();
+  }
+
+  #resume() {
+    this.#nSent = 0;
+    this.#nSettled = 0;
+    this.configure(this.#options); // they may have changed while the socket was opening
+    if (this.#followed) this.follow(this.#followed.pointPx);
+  }
+
+  #settle(message) {
+    if (!("frame" in message)) return;
+    this.#nSettled = Math.max(this.#nSettled, message.frame + 1);
+    this.#progressAtMs = performance.now();
+    this.#wanted = message.next_window ?? null;
+  }
+
+  #moveWithFollowed(faces) {
+    if (!this.#followed) return;
+    const { pointPx, faceId } = this.#followed;
+    const face = faces.find(({ id }) => id === faceId) ?? faceAt(faces, pointPx);
+    if (!face) return;
+    const [left, top, right, bottom] = face.box_px;
+    this.#followed = { pointPx: [(left + right) / 2, (top + bottom) / 2], faceId: face.id };
+  }
+
+  #reconnectIfSilent() {
+    const isWaiting = this.isOpen && this.#nSent > this.#nSettled;
+    if (isWaiting && performance.now() - this.#progressAtMs > PATIENCE_MS) this.reconnect();
   }
 }
+
+/** The first of a result's faces whose box holds this pixel. */
+export function faceAt(faces, [x, y]) {
+  return faces.find(({ box_px: [left, top, right, bottom] }) => left <= x && x <= right && top <= y && y <= bottom);
+}
+
+// ---- Windows of a frame ----
+
+function pictureSize(picture) {
+  return [
+    picture.videoWidth ?? picture.displayWidth ?? picture.naturalWidth ?? picture.width,
+    picture.videoHeight ?? picture.displayHeight ?? picture.naturalHeight ?? picture.height,
+  ];
+}
+
+function wholeWindow([width, height]) {
+  const step = Math.ceil(Math.max(width, height) / LONGEST_SEARCH_SIDE_PX);
+  return { box_px: [0, 0, width, height], size_px: [Math.ceil(width / step), Math.ceil(height / step)] };
+}
+
+class WindowEncoder {
+  #canvas = document.createElement("canvas");
+  #context = this.#canvas.getContext("2d", { alpha: false, willReadFrequently: true });
+
+  /** "FPW1", the frame's size and the window's box as uint16, the time as a float64, and then a JPEG. */
+  message(picture, { box_px: box, size_px: size }, timestampS) {
+    const jpeg = this.#greyJpeg(picture, box, size);
+    const bytes = new Uint8Array(WINDOW_HEADER_BYTES + jpeg.length);
+    const header = new DataView(bytes.buffer);
+    bytes.set(new TextEncoder().encode("FPW1"));
+    for (const [index, value] of [...pictureSize(picture), ...box].entries())
+      header.setUint16(4 + 2 * index, value, true);
+    header.setFloat64(16, timestampS, true);
+    for (let index = 0; index < jpeg.length; index++) bytes[WINDOW_HEADER_BYTES + index] = jpeg.charCodeAt(index);
+    return bytes;
+  }
+
+  #greyJpeg(picture, [left, top, right, bottom], [width, height]) {
+    const context = this.#context;
+    if (this.#canvas.width !== width || this.#canvas.height !== height) Object.assign(this.#canvas, { width, height });
+    context.imageSmoothingQuality = "high";
+    context.globalCompositeOperation = "copy";
+    context.drawImage(picture, left, top, right - left, bottom - top, 0, 0, width, height);
+    context.globalCompositeOperation = "saturation"; // black has none, so this leaves the luma alone
+    context.fillRect(0, 0, width, height);
+    // toBlob would wait for the browser to be idle, which adds whole frames of delay.
+    return atob(this.#canvas.toDataURL("image/jpeg", JPEG_QUALITY).split(",")[1]);
+  }
+}
+
+// ---- A clock for frames that runs in a hidden tab ----
+
+/**
+ * Call `use` with each new frame of a playing <video>, until `signal` ends it. The picture is valid during the call.
+ * A hidden or covered tab gets no `requestVideoFrameCallback`, and its timers fire once a second.
+ */
+export function onVideoFrames(video, use, { signal = new AbortController().signal } = {}) {
+  if (signal.aborted) return;
+  const track = video.srcObject?.getVideoTracks?.()[0];
+  if (track && "MediaStreamTrackProcessor" in globalThis) {
+    readTrack(track, use, signal);
+    return;
+  }
+  const whileVisible = () => {
+    if (signal.aborted) return;
+    video.requestVideoFrameCallback(whileVisible);
+    if (!document.hidden) use(video);
+  };
+  video.requestVideoFrameCallback(whileVisible);
+  pollWhileHidden(video, track?.getSettings().frameRate || 30, use, signal);
+}
+
+async function readTrack(track, use, signal) {
+  const reader = new MediaStreamTrackProcessor({ track }).readable.getReader();
+  signal.addEventListener("abort", () => reader.cancel());
+  while (true) {
+    const { value: frame, done } = await reader.read();
+    if (done) return;
+    try {
+      if (!signal.aborted) use(frame);
+    } catch (error) {
+      reportError(error); // as for an event listener: the next frame still comes
+    } finally {
+      frame.close(); // the camera has few buffers, and stops when they are all held
+    }
+  }
+}
+
+/** A worker's timers are not slowed. Nothing says when a frame is new, so a few of its pixels are compared. */
+function pollWhileHidden(video, framesPerS, use, signal) {
+  const side = 24;
+  const samples = new OffscreenCanvas(side, side).getContext("2d", { willReadFrequently: true });
+  samples.imageSmoothingEnabled = false; // averaging would remove the sensor's noise, which marks each frame
+  let previous = "";
+  const script = `setInterval(() => postMessage(0), ${1000 / framesPerS});`;
+  const scriptUrl = URL.createObjectURL(new Blob([script], { type: "text/javascript" }));
+  const clock = new Worker(scriptUrl);
+  clock.onmessage = () => {
+    if (!document.hidden || signal.aborted) return;
+    samples.drawImage(video, 0, 0, side, side);
+    const current = samples.getImageData(0, 0, side, side).data.join();
+    if (current !== previous) use(video);
+    previous = current;
+  };
+  signal.addEventListener("abort", () => {
+    clock.terminate();
+    URL.revokeObjectURL(scriptUrl);
+  });
+}
+
+// ---- three.js ----
 
 /** For three.js's `Matrix4.fromArray`: column-major, in mm, for a model with y up that faces +z. */
 export function threeMatrix({ rotation, translation_mm }) {
   const signs = [1, -1, -1];
   const columns = signs.map((sign, j) => [...signs.map((other, i) => sign * other * rotation[i][j]), 0]);
   return [...columns.flat(), ...signs.map((sign, i) => sign * translation_mm[i]), 1];
+}
+
+/** For `Matrix4.fromArray`: the projection of a result's `camera`, without its distortion. */
+export function threeProjection({ width, height, fx, fy, cx, cy }, { nearMm = 50, farMm = 20_000 } = {}) {
+  // Our pixel 0 is the centre of the first pixel, and WebGL's -1 is its outer edge.
+  const shiftX = 1 - (2 * (cx + 0.5)) / width;
+  const shiftY = (2 * (cy + 0.5)) / height - 1;
+  const depthMm = farMm - nearMm;
+  return [
+    [(2 * fx) / width, 0, 0, 0],
+    [0, (2 * fy) / height, 0, 0],
+    [shiftX, shiftY, -(farMm + nearMm) / depthMm, -1],
+    [0, 0, (-2 * farMm * nearMm) / depthMm, 0],
+  ].flat();
+}
+
+/** Put a three.js object where a face is, or hide it if there is none. */
+export function applyThreePose(object, face) {
+  object.visible = Boolean(face);
+  if (!face) return;
+  // three.js rebuilds an object's matrix from these three before it draws.
+  object.matrix.fromArray(threeMatrix(face)).decompose(object.position, object.quaternion, object.scale);
+}
+
+/** Give a three.js camera, which stays at the origin, the lens of a result's `camera`. */
+export function applyThreeCamera(threeCamera, camera, planes = {}) {
+  threeCamera.projectionMatrix.fromArray(threeProjection(camera, planes));
+  threeCamera.projectionMatrixInverse.copy(threeCamera.projectionMatrix).invert();
 }
