@@ -20,42 +20,42 @@ _I16, _I32, _I64 = ir.IntType(16), ir.IntType(32), ir.IntType(64)
 _INTS, _FLOATS = ir.VectorType(_I32, LANES), ir.VectorType(ir.FloatType(), LANES)
 
 
-class _Vector(types.Type):
+class VectorType(types.Type):
     def __init__(self, scalar: Any, lowered: Any) -> None:
         self.scalar, self.lowered = scalar, lowered
-        super().__init__(f"{scalar}x{LANES}")
+        super().__init__(f"{scalar}x{lowered.count}")
 
 
-@register_model(_Vector)
+@register_model(VectorType)
 class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, vector: _Vector) -> None:
+    def __init__(self, manager: Any, vector: VectorType) -> None:
         super().__init__(manager, vector, vector.lowered)
 
 
-_floats, _ints = _Vector(types.float32, _FLOATS), _Vector(types.int32, _INTS)
+_floats, _ints = VectorType(types.float32, _FLOATS), VectorType(types.int32, _INTS)
 
 
-def _vector_for(kind: Any) -> _Vector:
-    return kind if isinstance(kind, _Vector) else _floats if isinstance(kind, types.Float) else _ints
+def _vector_for(kind: Any) -> VectorType:
+    return kind if isinstance(kind, VectorType) else _floats if isinstance(kind, types.Float) else _ints
 
 
-def _shuffle(builder: Any, value: Any, lanes: list[int]) -> Any:
+def shuffle(builder: Any, value: Any, lanes: list[int]) -> Any:
     return builder.shuffle_vector(value, value, ir.Constant(ir.VectorType(_I32, len(lanes)), lanes))
 
 
-def _broadcast(context: Any, builder: Any, value: Any, kind: Any, vector: _Vector) -> Any:
-    if isinstance(kind, _Vector):
+def _broadcast(context: Any, builder: Any, value: Any, kind: Any, vector: VectorType) -> Any:
+    if isinstance(kind, VectorType):
         return value
     scalar = context.cast(builder, value, kind, vector.scalar)
-    return _shuffle(builder, builder.insert_element(vector.lowered(None), scalar, _I32(0)), [0] * LANES)
+    return shuffle(builder, builder.insert_element(vector.lowered(None), scalar, _I32(0)), [0] * LANES)
 
 
-def _select(builder: Any, comparison: str, a: Any, b: Any) -> Any:
+def select(builder: Any, comparison: str, a: Any, b: Any) -> Any:
     compare = builder.fcmp_ordered if a.type == _FLOATS else builder.icmp_signed
     return builder.select(compare(comparison, a, b), a, b)
 
 
-def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any, count: int) -> Any:
+def address_of(context: Any, builder: Any, array_type: Any, array: Any, index: Any, count: int) -> Any:
     """A pointer to `count` elements from a flat index."""
     fields = context.make_array(array_type)(context, builder, array)
     if context.enable_boundscheck:
@@ -65,8 +65,16 @@ def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any
     return builder.bitcast(builder.gep(fields.data, [index]), elements.as_pointer())
 
 
-def _read(context: Any, builder: Any, array_type: Any, array: Any, index: Any, count: int) -> Any:
-    return builder.load(_address(context, builder, array_type, array, index, count), align=1)
+def read_elements(context: Any, builder: Any, array_type: Any, array: Any, index: Any, count: int) -> Any:
+    return builder.load(address_of(context, builder, array_type, array, index, count), align=1)
+
+
+def dot_of_pairs(builder: Any, left: Any, right: Any) -> Any:
+    """The pattern that LLVM turns into a multiply-add of 16-bit pairs, for int32 vectors of any width."""
+    n_shorts = 2 * left.type.count
+    shorts, wide = ir.VectorType(_I16, n_shorts), ir.VectorType(_I32, n_shorts)
+    products = builder.mul(*(builder.sext(builder.bitcast(side, shorts), wide) for side in (left, right)))
+    return builder.add(*(shuffle(builder, products, list(range(first, n_shorts, 2))) for first in (0, 1)))
 
 
 @intrinsic
@@ -81,7 +89,7 @@ def load(_: Any, array: Any, index: Any) -> Any:
     """Eight float32s, or eight signed integers widened to 32 bits."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        value = _read(context, builder, array, args[0], args[1], LANES)
+        value = read_elements(context, builder, array, args[0], args[1], LANES)
         return value if array.dtype.bitwidth == 32 else builder.sext(value, _INTS)
 
     return _vector_for(array.dtype)(array, types.int64), emit
@@ -92,7 +100,7 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
     """Write eight elements. Integers are truncated to the array's width, so clamp them first."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
-        address = _address(context, builder, array, args[0], args[1], LANES)
+        address = address_of(context, builder, array, args[0], args[1], LANES)
         narrow = ir.VectorType(context.get_data_type(array.dtype), LANES)
         builder.store(args[2] if array.dtype.bitwidth == 32 else builder.trunc(args[2], narrow), address, align=1)
 
@@ -100,26 +108,11 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def store_clamped(_: Any, array: Any, index: Any, first: Any, second: Any, lowest: Any) -> Any:
-    """Write two integer vectors as sixteen int16s, saturating, and no lower than `lowest`."""
-
-    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
-        wide, shorts = ir.VectorType(_I32, 2 * LANES), ir.VectorType(_I16, 2 * LANES)
-        value = builder.shuffle_vector(args[2], args[3], wide(list(range(2 * LANES))))
-        value = _select(builder, ">", _select(builder, "<", value, wide(32767)), wide(-32768))
-        floor = _shuffle(builder, builder.insert_element(shorts(None), args[4], _I32(0)), [0] * 2 * LANES)
-        address = _address(context, builder, array, args[0], args[1], 2 * LANES)
-        builder.store(_select(builder, ">", builder.trunc(value, shorts), floor), address, align=1)
-
-    return types.void(array, types.int64, _ints, _ints, types.int16), emit
-
-
-@intrinsic
 def load_splat(_: Any, array: Any, index: Any) -> Any:
     """The 32 bits at an index in every lane: one float32, or a pair of int16s."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        bits = _read(context, builder, array, args[0], args[1], 32 // array.dtype.bitwidth)
+        bits = read_elements(context, builder, array, args[0], args[1], 32 // array.dtype.bitwidth)
         return _broadcast(context, builder, builder.bitcast(bits, vector.lowered.element), vector.scalar, vector)
 
     vector = _vector_for(array.dtype)
@@ -131,7 +124,7 @@ def load_pairs(_: Any, array: Any, index: Any) -> Any:
     """Sixteen int8s or int16s, as a pair of int16s in each lane."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        value = _read(context, builder, array, args[0], args[1], 2 * LANES)
+        value = read_elements(context, builder, array, args[0], args[1], 2 * LANES)
         wide = value if array.dtype.bitwidth == 16 else builder.sext(value, ir.VectorType(_I16, 2 * LANES))
         return builder.bitcast(wide, _INTS)
 
@@ -146,7 +139,7 @@ def gather_pairs(_: Any, array: Any, indices: Any) -> Any:
         result = _INTS(None)
         for lane in range(LANES):
             index = builder.zext(builder.extract_element(args[1], _I32(lane)), _I64)
-            pair = builder.bitcast(_read(context, builder, array, args[0], index, 2), _I32)
+            pair = builder.bitcast(read_elements(context, builder, array, args[0], index, 2), _I32)
             result = builder.insert_element(result, pair, _I32(lane))
         return result
 
@@ -170,12 +163,7 @@ def prefetch(_: Any, address: Any) -> Any:
 def dot_pairs(_: Any, left: Any, right: Any) -> Any:
     """In each lane, the dot product of two pairs of int16s. One instruction on x86 (pmaddwd)."""
 
-    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        shorts, wide = ir.VectorType(_I16, 2 * LANES), ir.VectorType(_I32, 2 * LANES)
-        products = builder.mul(*(builder.sext(builder.bitcast(arg, shorts), wide) for arg in args))
-        return builder.add(*(_shuffle(builder, products, list(range(first, 2 * LANES, 2))) for first in (0, 1)))
-
-    return _ints(_ints, _ints), emit
+    return _ints(_ints, _ints), lambda context, builder, _, args: dot_of_pairs(builder, *args)
 
 
 @intrinsic
@@ -205,7 +193,7 @@ def total(_: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
         value, add = args[0], builder.fadd if vector == _floats else builder.add
         for shift in (4, 2, 1):
-            value = add(value, _shuffle(builder, value, [lane ^ shift for lane in range(LANES)]))
+            value = add(value, shuffle(builder, value, [lane ^ shift for lane in range(LANES)]))
         return builder.extract_element(value, _I32(0))
 
     return vector.scalar(vector), emit
@@ -217,7 +205,7 @@ def _lanewise(on_floats: Callable[..., Any] | None, on_ints: Callable[..., Any])
     @intrinsic
     def operation(_: Any, left: Any, right: Any) -> Any:
         lower = on_floats if left == _floats else on_ints
-        if lower is None or (isinstance(right, _Vector) and right != left):
+        if lower is None or (isinstance(right, VectorType) and right != left):
             return None
         return left(left, right), lambda context, builder, _, args: lower(
             builder, args[0], _broadcast(context, builder, args[1], right, left)
@@ -227,7 +215,7 @@ def _lanewise(on_floats: Callable[..., Any] | None, on_ints: Callable[..., Any])
 
 
 def _bound(comparison: str) -> Any:
-    return _lanewise(*[lambda builder, a, b: _select(builder, comparison, a, b)] * 2)
+    return _lanewise(*[lambda builder, a, b: select(builder, comparison, a, b)] * 2)
 
 
 # A NaN in the first argument gives the second.
@@ -240,7 +228,7 @@ def _define(symbol: Any, on_floats: str | None, on_ints: str) -> None:
 
     @overload(symbol)
     def _(left, right):  # type: ignore[no-untyped-def]  # numba wants the lambda's exact signature
-        return (lambda left, right: operation(left, right)) if isinstance(left, _Vector) else None
+        return (lambda left, right: operation(left, right)) if isinstance(left, VectorType) else None
 
 
 _define(operator.add, "fadd", "add")

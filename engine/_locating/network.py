@@ -1,4 +1,13 @@
-"""Small convolutional networks in 16-bit fixed point, for the localiser."""
+"""Small convolutional networks in 16-bit fixed point, for the localiser.
+
+Activations are (row, column, channel), so a row of a window is one run of memory, which is read in pairs. A layer's
+weights lie in the order in which they are used:
+
+    channels 0 to 15                                                    channels 16 to 31
+    | pair 0: c0a c0b  c1a c1b ... c15a c15b | pair 1: ... | ... |      | pair 0: ... | ...
+
+where a and b are the pair's two inputs.
+"""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -6,14 +15,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import uint64
 
-from firstpose._compiling import simd
+from firstpose._compiling import simd, tiles
 from firstpose._compiling.jit import helper, kernel
 from firstpose.errors import InputError
 
 ACTIVATION_SCALE = 256
 _WEIGHT_BITS = 11
-CHANNEL_BLOCK = 2 * simd.LANES
-_PIXEL_BLOCK = 4
+CHANNEL_BLOCK = tiles.CHANNELS
 
 
 class Layer(NamedTuple):
@@ -130,33 +138,37 @@ def _convolve(
         for pair in range(run // 2):
             taps[line * (run // 2) + pair] = line * pitch + 2 * pair
     out_pitch = (width + 2) * n_outputs
-    reads, writes = np.empty(n_pixels + _PIXEL_BLOCK, np.int64), np.empty(n_pixels + _PIXEL_BLOCK, np.int64)
+    # Where each pixel's window and outputs lie. A last tile is filled up with repeats of the last pixel.
+    reads, writes = np.empty(n_pixels + tiles.PIXELS, np.int64), np.empty(n_pixels + tiles.PIXELS, np.int64)
     for y in range(height):
         for x in range(width):
             reads[uint64(y * width + x)] = (y * stride + 1 - padding) * pitch + (x * stride + 1 - padding) * n_inputs
             writes[uint64(y * width + x)] = (y + 1) * out_pitch + (x + 1) * n_outputs
-    for spare in range(n_pixels, n_pixels + _PIXEL_BLOCK):  # repeats of the last pixel, which is stored after them
+    for spare in range(n_pixels, n_pixels + tiles.PIXELS):
         reads[spare], writes[spare] = reads[n_pixels - 1], writes[n_pixels - 1]
 
-    # Four pixels by sixteen channels stay in eight registers while their weights stream past.
     for channel in range(0, n_outputs, CHANNEL_BLOCK):
-        for pixel in range(0, n_pixels, _PIXEL_BLOCK):
-            a = b = c = d = simd.load(biases, channel), simd.load(biases, channel + simd.LANES)
-            of_a, of_b, of_c, of_d = uint64(pixel), uint64(pixel + 1), uint64(pixel + 2), uint64(pixel + 3)
-            at_a, at_b, at_c, at_d = reads[of_a], reads[of_b], reads[of_c], reads[of_d]
-            for tap in range(len(taps)):
-                at, weight = taps[tap], channel * size * run + tap * 2 * CHANNEL_BLOCK
-                both = simd.load_pairs(weights, weight), simd.load_pairs(weights, weight + CHANNEL_BLOCK)
-                a = _accumulate(a, both, simd.load_splat(source, at_a + at))
-                if pixel + 1 < n_pixels:
-                    b = _accumulate(b, both, simd.load_splat(source, at_b + at))
-                    c = _accumulate(c, both, simd.load_splat(source, at_c + at))
-                    d = _accumulate(d, both, simd.load_splat(source, at_d + at))
-            for of, sums in ((of_d, d), (of_c, c), (of_b, b), (of_a, a)):
-                low, high = sums[0] >> _WEIGHT_BITS, sums[1] >> _WEIGHT_BITS
-                simd.store_clamped(target, writes[of] + channel, low, high, lowest)
+        first_weight = channel * size * run
+        if n_pixels == 1:
+            sums = _summed(tiles.start_one_pixel(biases, channel), weights, first_weight, source, reads, 0, taps)
+            tiles.store(sums, _WEIGHT_BITS, lowest, target, writes, 0, channel)
+            continue
+        for pixel in range(0, n_pixels, tiles.PIXELS):
+            tile = _summed(tiles.start(biases, channel), weights, first_weight, source, reads, pixel, taps)
+            tiles.store(tile, _WEIGHT_BITS, lowest, target, writes, pixel, channel)
 
 
 @helper
-def _accumulate(sums: Any, weights: Any, inputs: Any) -> Any:
-    return sums[0] + simd.dot_pairs(weights[0], inputs), sums[1] + simd.dot_pairs(weights[1], inputs)
+def _summed(
+    tile: Any,
+    weights: np.ndarray,
+    first_weight: int,
+    source: np.ndarray,
+    reads: np.ndarray,
+    pixel: int,
+    taps: np.ndarray,
+) -> Any:
+    """The tile stays in registers while its channels' weights stream past."""
+    for tap in range(len(taps)):
+        tile = tiles.accumulate(tile, weights, first_weight + tap * 2 * CHANNEL_BLOCK, source, reads, pixel, taps[tap])
+    return tile
