@@ -1,8 +1,9 @@
 """Accuracy on fresh frames of the tuning set's people, and the plots in docs/. Needs scipy and matplotlib.
 
-python benchmarks/tuning_set.py
+python benchmarks/tuning_set.py [slices] [overall] [shapes] [basin] [by_group]
 """
 
+import sys
 from pathlib import Path
 
 import cv2
@@ -13,9 +14,9 @@ from scipy.stats import chi2
 
 from firstpose import Pose, PoseEstimator
 from firstpose._geometry.rotations import angle_between_deg, rotation_from_rvec, rvec_from_rotation
-from firstpose.training.data.dataset import load_datasets
+from firstpose.training.data.public_sets import load_datasets
 from firstpose.training.synthesis.lighting import painted
-from firstpose.training.synthesis.tuning import CAMERA, face_frame
+from firstpose.training.synthesis.tuning import CAMERA, CONDITIONS, empty_frame, face_frame
 from firstpose.training.workers import collect
 
 IMAGES = Path(__file__).parent.parent / "docs/images"
@@ -36,6 +37,33 @@ def error_deg(pose, truth):
 
 def refines(rng, image, pose, degrees, mm):
     return error_deg(estimator.refine(image, displaced(rng, pose, degrees, mm)), pose) < 3
+
+
+def slices(tuning, n_frames=600):
+    """A table of each condition, of the avatars with their exact poses, and of frames without a face."""
+    avatars = [face for face in tuning.faces if face.is_rendered]
+    drawn = {name: (None, name) for name in CONDITIONS}
+    for low, high in (0, 45), (45, 75), (75, 120):
+        faces = [face for face in avatars if low <= abs(face.yaw_deg) < high]
+        drawn[f"avatars, yaw {low} to {high}"] = faces, "plain"
+    print("| Slice | Found | Within 10 degrees | Over 20 degrees off | Median degrees | Within 10, of the confident |")
+    for number, (name, (faces, condition)) in enumerate(drawn.items()):
+
+        def measure(rng, index, faces=faces, condition=condition):
+            image, truth, *_ = face_frame(rng, tuning, faces[index % len(faces)] if faces else None, condition)
+            pose = estimator.estimate(image)
+            return [(error_deg(pose, truth), pose.confidence if pose else 0.0)]
+
+        errors, confidences = collect(name, (SEED, 4, number), n_frames, measure)
+        found = np.isfinite(errors)
+        shares = " | ".join(f"{np.mean(part):.1%}" for part in (found, errors < 10, found & (errors > 20)))
+        print(f"| {name} | {shares} | {np.median(errors[found]):.1f} | {np.mean(errors[confidences > 0.9] < 10):.1%} |")
+
+    def is_posed(rng, _):
+        return [(estimator.estimate(empty_frame(rng, tuning)) is not None,)]
+
+    [are_posed] = collect("Empty frames", (SEED, 5), 5 * n_frames, is_posed)
+    print(f"frames without an upright face that get a pose: {are_posed.mean():.2%}")
 
 
 def overall(tuning):
@@ -104,7 +132,7 @@ def shapes(tuning):
     expressions = 10 * np.linalg.lstsq(np.column_stack([*gaps, np.ones(len(faces))]), amounts)[0][:2]
 
     def measure(rng, index):
-        image, _, placed, face = face_frame(rng, tuning, faces[index], hard=False)
+        image, _, placed, face = face_frame(rng, tuning, faces[index], condition="plain")
         if not (pose := estimator.estimate(image)):
             return []
         true = placed.pixels_and_depths(mesh.points_mm(face.shape))
@@ -148,7 +176,7 @@ def by_group(tuning):
     faces = [face for face in tuning.faces if face.groups]
 
     def measure(rng, index):
-        image, truth = face_frame(rng, tuning, faces[index], hard=False)[:2]
+        image, truth = face_frame(rng, tuning, faces[index], condition="plain")[:2]
         return [(error_deg(estimator.estimate(image), truth),)]
 
     [errors] = collect("Groups", (SEED, 2), len(faces), measure)
@@ -162,5 +190,7 @@ def by_group(tuning):
 
 if __name__ == "__main__":
     _, tuning_set = load_datasets(frames.data_folder() / "train")
-    for part in (overall, shapes, basin, by_group):
-        part(tuning_set)
+    cv2.setNumThreads(1)
+    parts = {part.__name__: part for part in (slices, overall, shapes, basin, by_group)}
+    for name in sys.argv[1:] or parts:
+        parts[name](tuning_set)

@@ -53,7 +53,7 @@ def warm_up(model: Model) -> None:
 
         if model.localiser:
             propose(model.localiser.proposer, grey_of(frame.repeat(3, 2)), 0.0, 16, 16)
-            find_eyes(model.localiser.eye_finder, frame, lens, head.copy())
+            find_eyes(model.localiser.eye_finder, frame, lens, head)
         outputs = model.fitter.outputs_at(frame, lens, head)
         step_size_mm(outputs)
         mirrored_step(outputs)

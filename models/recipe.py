@@ -7,8 +7,8 @@ class Stage(NamedTuple):
     patch_px: int
     cell_mm: float
     noise_mm: float  # added to what the earlier stages leave, for the sake of streams
-    n_scenes: int  # in each batch
-    n_batches: int
+    n_scenes: int
+    context_epochs: int = 0  # without any there is no context network, which needs many scenes
 
 
 class Recipe(NamedTuple):
@@ -30,15 +30,15 @@ class Recipe(NamedTuple):
         return Recipe(stages=tuple(stage._replace(n_scenes=less(stage.n_scenes)) for stage in self.stages), **counts)
 
 
-def _stages(*sizes: tuple[int, int]) -> tuple[Stage, ...]:
+def _stages(*sizes: tuple[int, ...]) -> tuple[Stage, ...]:
     looks = (64, 18.0, 6.0), (64, 13.0, 4.0), (80, 11.0, 3.0), (80, 8.5, 2.0)
     return tuple(Stage(*look, *size) for look, size in zip(looks, sizes, strict=True))
 
 
 N_POINTS = 56
-_SHIPPED_STAGES = _stages((150_000, 1), (240_000, 1), (360_000, 1), (360_000, 2))
-SHIPPED = Recipe(240_000, 24_000, 30_000, 25_000, 10_000, _SHIPPED_STAGES, 120_000, 8_000)
+_SHIPPED_STAGES = _stages((110_000, 4), (140_000, 4), (220_000, 4), (400_000, 4))
+SHIPPED = Recipe(200_000, 30_000, 25_000, 30_000, 8_000, _SHIPPED_STAGES, 60_000, 6_000)
 PRESETS = {
-    "quick": Recipe(3_000, 350, 350, 500, 400, _stages(*[(2_500, 1)] * 4), n_classic_images=240),
-    "standard": Recipe(30_000, 3_000, 4_000, 4_000, 2_000, _stages(*[(30_000, 1)] * 4), n_classic_images=2_000),
+    "quick": Recipe(3_000, 350, 350, 500, 400, _stages(*[(2_500,)] * 4), n_classic_images=240),
+    "standard": Recipe(30_000, 3_000, 4_000, 4_000, 2_000, _stages(*[(30_000,)] * 4), n_classic_images=2_000),
 }

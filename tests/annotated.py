@@ -15,7 +15,7 @@ from firstpose.training.data.dataset import Dataset, Face, Mesh
 from firstpose.training.data.labels import Label, label_of_head, label_of_pose
 from firstpose.training.data.meshes import read_object
 from firstpose.training.synthesis.degrading import clutter
-from firstpose.training.synthesis.scenes import paint_face
+from firstpose.training.synthesis.painting import paint_face
 
 LABEL = Label(rotation_from_angles(30, 10, -8), np.array([210.0, 190]), 1.3)
 BOX_MM = np.array([[x, y, z] for x in (0, 300) for y in (0, 200) for z in (0, 160)], float)  # its origin is a corner

@@ -19,17 +19,18 @@ from firstpose._search.judge import Judge
 from firstpose.errors import InputError
 from firstpose.media.files import write_file
 from firstpose.models.recipe import N_POINTS, SHIPPED, Recipe, Stage
-from firstpose.training.cascade.forests import Forest
 from firstpose.training.cascade.perspective import learn_perspective
 from firstpose.training.cascade.samples import Sampler, find_decoys
 from firstpose.training.cascade.shapes import learn_shapes
-from firstpose.training.cascade.stages import forest_of, joined, learn_stage
+from firstpose.training.cascade.stages import joined, learn_stage, stage_of
 from firstpose.training.classic.learning import learn_classic
-from firstpose.training.data.dataset import Dataset, load_datasets
+from firstpose.training.data.dataset import Dataset
+from firstpose.training.data.public_sets import load_datasets
+from firstpose.training.judge.learning import learn_judge
+from firstpose.training.judge.trials import run_trials
 from firstpose.training.synthesis.scenes import Portraits, paint_portraits
 
 from .checkpoints import Checkpoints
-from .judging import learn_judge
 from .points import spread_points_mm
 
 Method = Literal["cascade", "classic"]
@@ -82,18 +83,16 @@ class Training:
         return Model(body, localiser, cascade, shape, self._judge(localiser, cascade, recipe.n_tuning_frames))
 
     def _judge(self, localiser: Localiser | None, fitter: Fitter, n_frames: int) -> Judge:
-        return learn_judge(self.tuning, localiser, fitter, n_frames, self.is_wary, (self.seed, 6))
+        return learn_judge(run_trials(self.tuning, localiser, fitter, n_frames, (self.seed, 6)), self.is_wary)
 
     def cascade(self, localiser: Localiser | None) -> Cascade:
         """Without a localiser, it learns to start from a tracker's guess."""
         recipe, seed, mesh = self.recipe, self.seed, self.data.mesh
-        starts: list[Forest | int] = [_VIEW_LEVELS if mesh.is_face else _OBJECT_VIEW_LEVELS] * len(recipe.stages)
-        points_mm, plans = spread_points_mm(mesh, N_POINTS), recipe.stages
-        if self.base and isinstance(self.base.fitter, Cascade):
-            old = self.base.fitter.trees
-            if [stage[:2] for stage in plans] != list(zip(old.patch_px, old.cell_mm, strict=True)):
-                raise InputError("the model to adapt has other stages than firstpose trains; use --scratch")
-            points_mm, starts = old.points_mm, [forest_of(old, index) for index in range(len(plans))]
+        n_view_levels = _VIEW_LEVELS if mesh.is_face else _OBJECT_VIEW_LEVELS
+        old = self.base.fitter.trees if self.base and isinstance(self.base.fitter, Cascade) else None
+        if old and [stage[:2] for stage in recipe.stages] != list(zip(old.patch_px, old.cell_mm, strict=True)):
+            raise InputError("the model to adapt has other stages than firstpose trains; use --scratch")
+        points_mm = old.points_mm if old else spread_points_mm(mesh, N_POINTS)
         stages: list[Trees] = []
 
         @cache  # not needed at all when every stage has a checkpoint
@@ -103,10 +102,13 @@ class Training:
 
         def learn(index: int, stage: Stage) -> Trees:
             label, rng = f"Stage {index + 1}", np.random.default_rng((seed, 5, index))
-            draw = partial(sampler().samples, label, joined(stages) if stages else None, stage, (seed, 4, index))
-            return learn_stage(label, rng, draw, points_mm, stage, starts[index])
+            earlier = joined(stages) if stages else None
+            samples = sampler().samples(label, earlier, stage, (seed, 4, index))
+            return learn_stage(
+                label, rng, samples, points_mm, stage, n_view_levels, earlier, stage_of(old, index) if old else None
+            )
 
-        for index, stage in enumerate(plans):
+        for index, stage in enumerate(recipe.stages):
             settings = (N_POINTS, recipe.n_decoy_pictures, stage)
             stages.append(self.checkpoints.step(f"stage-{index + 1}", settings, partial(learn, index, stage)))
         return Cascade(joined(stages), mesh.is_face)
@@ -119,7 +121,9 @@ class Training:
         old = self.base.localiser if self.base else None
         if old and self.base_finds_faces:
             return old
-        from firstpose.training.localiser.learning import learn_eye_finder, learn_proposer  # only they need PyTorch
+        # Imported here, since adapting the trees alone needs no PyTorch.
+        from firstpose.training.localiser.eye_finder import learn_eye_finder
+        from firstpose.training.localiser.proposer import learn_proposer
 
         def new_proposer() -> Network:
             start = unpack_network(old.proposer) if old else []

@@ -11,7 +11,8 @@ from rich.progress import track
 _CHUNK, _LEAST_CHUNKS = 250, 12
 _job: Callable[[int], list[np.ndarray]]  # forked workers inherit it, and the gigabytes that it refers to
 
-Maker = Callable[[np.random.Generator, int], list[tuple[Any, ...]]]
+Record = tuple[Any, ...]
+Maker = Callable[[np.random.Generator, int], list[Record]]
 
 
 def collect(

@@ -21,9 +21,10 @@ from firstpose._model.file import shipped_model
 from firstpose._search.judge import expected_error_mm
 from firstpose.models.recipe import PRESETS
 from firstpose.training.classic.learning import examples_of, learn_classic, learn_local_trees
-from firstpose.training.data.dataset import Dataset, Face, load_datasets
+from firstpose.training.data.dataset import Dataset, Face
+from firstpose.training.data.public_sets import load_datasets
 from firstpose.training.pipeline import Training
-from firstpose.training.synthesis.scenes import SCENE_LENS, Placed, paint_face, room_crop
+from firstpose.training.synthesis.painting import SCENE_LENS, Placed, paint_face, room_crop
 from firstpose.training.workers import collect
 
 from . import baselines, contour

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from firstpose._cascade.trees import FACENESS, LOG_ERROR, N_READINGS
 from firstpose._compiling.jit import kernel
 from firstpose._geometry.view import LEVER_MM, take_step, view_of
 from firstpose._sampling.patch import Region, cut_region, sample_patch
@@ -62,12 +63,16 @@ class Classic(NamedTuple):
         return self.look(len(self.radius_mm) - 1, classic_region(frame, lens, head), head)
 
     def look(self, stage: int, region: Region, head: np.ndarray) -> np.ndarray:
-        """As the cascade's outputs: a step, the log of the objective, and how well the points agree with the pose."""
+        """As the cascade's readings: a step, the log of the objective, and how well the points agree with the pose."""
         probes = probes_at(region, head, self.points_mm, self.directions, self.radius_mm[stage])
         costs = self.costs(stage, probes)
         objective_mm = max(float(costs[:, N_DISPLACEMENTS].mean()), 0.0)
         agreement = 1 - 2 * np.abs(costs.argmin(1) / N_DISPLACEMENTS - 1).mean()
-        return np.array([*step_to_minima(probes, costs), math.log(objective_mm + 0.5), agreement])
+        readings = np.zeros(N_READINGS)
+        readings[:LOG_ERROR] = step_to_minima(probes, costs)
+        readings[LOG_ERROR] = math.log(objective_mm + 0.5)
+        readings[FACENESS] = agreement
+        return readings
 
     def costs(self, stage: int, probes: Probes) -> np.ndarray:
         numbers = (stage * len(self.points_mm) + np.arange(len(self.points_mm))) * N_DIRECTIONS + probes.chosen

@@ -1,33 +1,44 @@
 """The second half of localisation: a network looks closely at one place, and the first pose follows from the eyes."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from firstpose._compiling.jit import kernel
 from firstpose._compiling.vectors import length, rotated, scaled, set_row
-from firstpose._geometry.view import LEVER_MM, PIVOT_MM, in_view_mm, take_step, view_of
+from firstpose._geometry.view import LEVER_MM, PIVOT_MM, Head, in_view_mm, take_step, view_of
 from firstpose._sampling.patch import Region, cut_region, sample_patch
 
 from .network import ACTIVATION_SCALE, Network, run_network
 
 CROP_PX = 40
 CROP_MM = 210.0
-# The network's outputs: a logit, the point between the eyes in units of LEVER_MM, the log of the growth in the
-# eyes' distance, their tilt, and the head's yaw and pitch in the upright view. Angles are in radians.
-SCORE, EYES_X, EYES_Y, GROWTH, ROLL, YAW, PITCH = range(7)
+# The network's outputs: a logit, the point between the eyes in units of LEVER_MM, the log of the growth in the eyes'
+# distance, their roll, the head's yaw and pitch in the upright view, and the log of its own error in those two.
+# Angles are in radians.
+SCORE, EYES_X, EYES_Y, GROWTH, ROLL, YAW, PITCH, LOG_DOUBT = range(8)
 HOPELESS_LOGIT, _SURE_LOGIT = -2.0, 1.0
 _MOST_LOOKS = 3
-_SETTLED_MM = 9.0
+_SETTLED_MM = 9.0  # about the first stage's learning radius, so that one more look would gain nothing
 
 
-def find_eyes(network: Network, frame: np.ndarray, lens: np.ndarray, head: np.ndarray) -> float:
-    """Move the head onto the face that is near it, looking again while it moves far. Returns the logit of a face."""
+class Eyes(NamedTuple):
+    """The eye finder's answer. It starts the trees, and is a second opinion on what they find."""
+
+    head: Head
+    logit: float  # of a face
+    log_doubt: float
+
+
+def find_eyes(network: Network, frame: np.ndarray, lens: np.ndarray, start: Head) -> Eyes:
+    """The face that is near `start`. It looks again while it moves far."""
+    head = start.copy()
     for _ in range(_MOST_LOOKS):
-        logit, moved_mm = _place_head(network, crop_near(frame, lens, head), head)
+        logit, log_doubt, moved_mm = _place_head(network, crop_near(frame, lens, head), head)
         if logit < HOPELESS_LOGIT or (moved_mm < _SETTLED_MM and logit > _SURE_LOGIT):
             break
-    return logit
+    return Eyes(head, logit, log_doubt)
 
 
 def crop_near(frame: np.ndarray, lens: np.ndarray, head: np.ndarray) -> np.ndarray:
@@ -54,8 +65,8 @@ def _standard_crop(region: Region, head: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _place_head(network: Network, crop: np.ndarray, head: np.ndarray) -> tuple[float, float]:
-    fixed, found = run_network(network, crop)[1, 1], np.empty(PITCH + 1)
+def _place_head(network: Network, crop: np.ndarray, head: np.ndarray) -> tuple[float, float, float]:
+    fixed, found = run_network(network, crop)[1, 1], np.empty(LOG_DOUBT + 1)
     for index in range(len(found)):
         found[index] = fixed[index] / ACTIVATION_SCALE
     view = view_of(head)
@@ -70,4 +81,4 @@ def _place_head(network: Network, crop: np.ndarray, head: np.ndarray) -> tuple[f
     step[3] = found[EYES_X] * LEVER_MM + cos * x_mm - sin * y_mm
     step[4] = found[EYES_Y] * LEVER_MM + sin * x_mm + cos * y_mm
     take_step(head, view, step)
-    return found[SCORE], math.hypot(length((step[3], step[4], 1.5 * step[5])), step[2] / 2)
+    return found[SCORE], found[LOG_DOUBT], math.hypot(length((step[3], step[4], 1.5 * step[5])), step[2] / 2)

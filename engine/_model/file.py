@@ -37,7 +37,7 @@ def load_model(file: str | PathLike[str] | IO[bytes]) -> Model:
         return model_of(migrated(arrays))
     except KeyError as error:
         raise InputError(f"{file} is not a usable firstpose model: it has no array {error}") from error
-    except (ValueError, TypeError, EOFError, MemoryError, RuntimeError, BadZipFile, zlib.error) as error:
+    except (ValueError, TypeError, IndexError, EOFError, MemoryError, RuntimeError, BadZipFile, zlib.error) as error:
         raise InputError(f"{file} is not a usable firstpose model: {error}") from error
 
 

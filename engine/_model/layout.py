@@ -5,17 +5,19 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from firstpose._cascade.context import Context, context_size, no_context
 from firstpose._cascade.descent import Cascade
 from firstpose._cascade.features import N_FEATURES
 from firstpose._cascade.shape import ShapeModel
-from firstpose._cascade.trees import N_OUTPUTS, Trees
+from firstpose._cascade.trees import N_OUTPUTS, ON_FEATURES, Trees
 from firstpose._classic.fitter import N_DIRECTIONS, Classic, LocalTrees
 from firstpose._classic.haar import N_HAAR
+from firstpose._compiling.simd import LANES
 from firstpose._geometry.body import N_TERMS, Body
 from firstpose._locating.eye_finder import CROP_PX
 from firstpose._locating.network import Layer, Network, pack_network, unpack_network
 from firstpose._locating.proposer import CELL_PX
-from firstpose._search.judge import N_EVIDENCE, Judge
+from firstpose._search.judge import N_EVIDENCE, N_GATES, N_QUESTIONS, Judge
 from firstpose.errors import InputError
 
 from .model import Localiser, Model
@@ -36,9 +38,9 @@ _BODY: _Layout = {
 }
 _JUDGE: _Layout = {
     "error_weights": (np.float64, (2,)),
-    "odds_weights": (np.float64, (3, N_EVIDENCE)),
+    "odds_weights": (np.float64, (2, N_QUESTIONS, N_EVIDENCE)),
     "covariance": (np.float64, (6, 6)),
-    "gates": (np.float64, (4,)),
+    "gates": (np.float64, (N_GATES,)),
 }
 _STAGES: _Layout = {
     "points_mm": (np.float64, ("points", 3)),
@@ -59,17 +61,25 @@ _CLASSIC: _Layout = {
     "slopes": (np.float32, ("trees", "nodes", "slots")),
     "intercepts": (np.float32, ("trees", "nodes")),
 }
+_FOREST_AXES = ("stages", "trees", "nodes", "last nodes", "leaves")
+_CONTEXT: _Layout = {
+    "context_weights": (np.int8, ("stages", "context weights")),
+    "context_scales": (np.float32, ("stages", "groups", LANES)),
+    "context_biases": (np.float32, ("stages", "groups", 3, LANES)),
+}
 
 
 def _forest_layout(prefix: str = "") -> _Layout:
-    stages, nodes, feature_nodes, leaves = (prefix + axis for axis in ("stages", "nodes", "feature nodes", "leaves"))
+    """The shape's forest has a prefix, and sizes of its own."""
+    stages, trees, nodes, last_nodes, leaves = (prefix + axis for axis in _FOREST_AXES)
     return {
-        f"{prefix}thresholds": (np.float32, (stages, "points", nodes)),
-        f"{prefix}blend_widths": (np.float32, (stages, "points", nodes)),
-        f"{prefix}directions": (np.int8, (stages, "points", feature_nodes, N_FEATURES)),
-        f"{prefix}weights": (np.int8, (stages, "points", leaves, N_FEATURES // 2, N_OUTPUTS, 2)),
-        f"{prefix}scales": (np.float32, (stages, "points", leaves, N_OUTPUTS)),
-        f"{prefix}constants": (np.float32, (stages, "points", leaves, N_OUTPUTS)),
+        f"{prefix}split_kinds": (np.int8, (nodes,)),
+        f"{prefix}thresholds": (np.float32, (stages, trees, nodes)),
+        f"{prefix}blend_widths": (np.float32, (stages, trees, nodes)),
+        f"{prefix}directions": (np.int8, (stages, trees, last_nodes, N_FEATURES)),
+        f"{prefix}weights": (np.int8, (stages, trees, leaves, N_FEATURES // 2, N_OUTPUTS, 2)),
+        f"{prefix}scales": (np.float32, (stages, trees, leaves, N_OUTPUTS)),
+        f"{prefix}constants": (np.float32, (stages, trees, leaves, N_OUTPUTS)),
     }
 
 
@@ -79,7 +89,10 @@ def arrays_of(model: Model) -> Arrays:
         points_mm, directions, radius_mm, trees, _ = model.fitter
         values |= dict(zip(_CLASSIC, (points_mm, directions, radius_mm, *trees), strict=True))
     else:
-        values |= model.fitter.trees._asdict()
+        cascade = model.fitter.trees
+        values |= {name: getattr(cascade, name) for name in _STAGES | _forest_layout()}
+        if cascade.context.weights.size:
+            values |= dict(zip(_CONTEXT, cascade.context, strict=True))
     if model.shape:
         for name in _forest_layout():
             values[f"shape_{name}"] = getattr(model.shape.trees, name)
@@ -133,12 +146,26 @@ class _Reader:
         return Body(mesh_mm, triangles, pivot_mm, perspective, float(scale), bool(is_face))
 
     def trees(self, prefix: str = "") -> Trees:
-        trees = Trees(*self.checked(_STAGES | _forest_layout(prefix)))
-        n_nodes, n_feature_nodes, n_leaves = (self._sizes[prefix + a] for a in ("nodes", "feature nodes", "leaves"))
-        is_complete = not n_leaves & (n_leaves - 1) and n_feature_nodes <= n_nodes == n_leaves - 1
+        points_mm, patch_px, cell_mm, radius_mm = self.checked(_STAGES)
+        _require(np.isin(patch_px, range(16, 257, 8)), "patch_px must be multiples of 8 from 16 to 256")
+        split_kinds, *forest = self.checked(_forest_layout(prefix))
+        n_stages, n_trees, n_nodes, n_last_nodes, n_leaves = (self._sizes[prefix + axis] for axis in _FOREST_AXES)
+        is_complete = n_leaves.bit_count() == 1 and n_last_nodes <= n_nodes == n_leaves - 1
         _require(is_complete, "its trees are not complete")
-        _require(np.isin(trees.patch_px, range(16, 257, 8)), "patch_px must be multiples of 8 from 16 to 256")
-        return trees
+        _require(np.isin(split_kinds, range(ON_FEATURES + 1)), "a node splits on something unknown")
+        _require(
+            split_kinds[: n_nodes - n_last_nodes] != ON_FEATURES, "a node that splits on features has no direction"
+        )
+        has_context = not prefix and "context_weights" in self._arrays
+        _require(n_trees == len(points_mm) + has_context, f"{prefix}thresholds do not hold a tree for each point")
+        context = self._context(len(points_mm)) if has_context else no_context(n_stages)
+        return Trees(points_mm, patch_px, cell_mm, radius_mm, context, split_kinds, *forest)
+
+    def _context(self, n_points: int) -> Context:
+        context = Context(*self.checked(_CONTEXT))
+        size = context.weights.shape[1], context.scales[0].size
+        _require(size == context_size(n_points), "its context network does not fit its points")
+        return context
 
     def classic(self) -> Classic:
         points_mm, directions, radius_mm, *fields = self.checked(_CLASSIC)

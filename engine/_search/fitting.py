@@ -9,7 +9,7 @@ from firstpose._cascade.descent import SampledFeatures
 from firstpose._geometry.lens import project
 from firstpose._geometry.lens_layout import FISHEYE, FY
 from firstpose._geometry.view import PIVOT, Head, distance_mm, take_step, view_of
-from firstpose._locating.eye_finder import find_eyes
+from firstpose._locating.eye_finder import Eyes, find_eyes
 from firstpose._model.model import Model
 
 from .judge import MIN_EYES, Verdict, judge_fit
@@ -104,24 +104,23 @@ def fit_beside(scene: Scene, start: Head) -> Fit | None:
 
 def fit_nearby(scene: Scene, last: Head) -> Fit | None:
     """The face that is still close to `last`, if the trees are sure of it without the eye finder."""
-    return _descend(scene, last, eyes_logit=None, is_near=True)
+    return _descend(scene, last, eyes=None, is_near=True)
 
 
 def _fit_once(scene: Scene, start: Head) -> Attempt:
     localiser = scene.model.localiser
-    if localiser is None:  # an object has no eyes
-        return Attempt(0.0, start, _descend(scene, start, eyes_logit=0.0, is_near=False))
-    at_eyes = start.copy()
-    eyes_logit = find_eyes(localiser.eye_finder, scene.image, scene.lens, at_eyes)
-    if eyes_logit >= scene.model.judge.gates[MIN_EYES]:
-        return Attempt(eyes_logit, at_eyes, _descend(scene, at_eyes, eyes_logit, is_near=False))
-    return Attempt(eyes_logit, at_eyes, None)
+    if localiser is None:  # an object has no eyes, and its start stands in for them
+        return Attempt(0.0, start, _descend(scene, start, Eyes(start, 0.0, 0.0), is_near=False))
+    eyes = find_eyes(localiser.eye_finder, scene.image, scene.lens, start)
+    if eyes.logit >= scene.model.judge.gates[MIN_EYES]:
+        return Attempt(eyes.logit, eyes.head, _descend(scene, eyes.head, eyes, is_near=False))
+    return Attempt(eyes.logit, eyes.head, None)
 
 
-def _descend(scene: Scene, start: Head, eyes_logit: float | None, is_near: bool) -> Fit | None:
+def _descend(scene: Scene, start: Head, eyes: Eyes | None, is_near: bool) -> Fit | None:
     head = start.copy()
     outputs, sampled = scene.model.fitter.fit(scene.image, scene.lens, head, is_near)
     if not scene.shows(head):
         return None
-    verdict = judge_fit(scene.model.judge, outputs, head, scene.lens[FY], eyes_logit)
+    verdict = judge_fit(scene.model.judge, outputs, head, scene.lens[FY], eyes)
     return None if verdict is None else Fit(head, verdict, sampled)

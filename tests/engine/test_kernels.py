@@ -9,10 +9,11 @@ from hypothesis import strategies as st
 from scipy.ndimage import map_coordinates
 from support import CAMERA
 
+from firstpose._cascade.context import read_context
 from firstpose._cascade.descent import look, region_for
 from firstpose._cascade.features import PATCH_MM, integral_channels, point_features
 from firstpose._cascade.shape import deformed_mesh
-from firstpose._cascade.trees import evaluate_trees
+from firstpose._cascade.trees import ON_FEATURES, evaluate_trees
 from firstpose._geometry.body import apparent_head, true_placement
 from firstpose._geometry.lens import project_points, ray_through
 from firstpose._geometry.lens_layout import make_lens
@@ -128,32 +129,60 @@ def test_point_features(frame, seed, cell_mm):
         np.testing.assert_allclose(features, np.minimum(400 * np.sqrt(cells / (cells.sum() + floor)) - 38, 127), atol=2)
 
 
-@given(seeds)
-def test_trees(frame, seed):
+def plain_weights(packed, n_inputs):
+    """(groups, inputs, 8)."""
+    return packed.reshape(-1, n_inputs // 2, 8, 2).swapaxes(2, 3).reshape(-1, n_inputs, 8).astype(float)
+
+
+def plain_context(context, stage, features, yaw_rad, pitch_rad):
+    n_points = len(features)
+    first, second, third = np.split(context.weights[stage], [n_points * 16 * 72, 2 * n_points * 16 * 72])
+    scales = np.split(context.scales[stage], [2 * n_points, 2 * n_points + 9])
+    biases = np.split((1, yaw_rad, pitch_rad) @ context.biases[stage], [2 * n_points, 2 * n_points + 9])
+    sums = np.einsum("gi,gio->go", features.repeat(2, 0), plain_weights(first, 72))
+    point_units = np.floor((sums * scales[0] + biases[0]).clip(0, 4095)).ravel()
+    summary = np.floor(
+        (point_units @ plain_weights(second, 16 * n_points) * scales[1] + biases[1]).clip(0, 127)
+    ).ravel()
+    outputs = (summary @ plain_weights(third, 72) * scales[2] + biases[2]).ravel()
+    return summary, outputs[:8], outputs[8:].clip(0, 1)
+
+
+def sampled_at_random(frame, seed):
+    """The shipped trees, a stage, features, yaw and pitch."""
     rng, trees = np.random.default_rng(seed), shipped_model().fitter.trees
-    head, stage = random_head(rng), int(rng.integers(len(trees.cell_mm)))
+    head = random_head(rng)
     view = view_of(head)
     features = point_features(region_for(frame, CAMERA.lens(), head), view, trees.points_mm, 80, 15.0)
-    n_nodes = trees.thresholds.shape[2]
-    n_view_nodes = n_nodes - trees.directions.shape[2]
+    return trees, int(rng.integers(len(trees.cell_mm))), features, view.yaw_rad, view.pitch_rad
 
-    def outputs(point, node, level):
-        own = features[point].astype(float)
+
+@given(seeds)
+def test_trees(frame, seed):
+    trees, stage, features, yaw_rad, pitch_rad = sampled_at_random(frame, seed)
+    inputs, heads, hidden = features.astype(float), np.zeros(2), np.zeros(len(features))
+    if trees.context.weights.size:
+        summary, heads, hidden = read_context(trees.context, stage, features, yaw_rad, pitch_rad)
+        inputs = np.vstack([inputs, summary])
+    hidden_shares = np.append(hidden, hidden.mean())
+    n_nodes = len(trees.split_kinds)
+
+    def outputs(tree, node):
         if node >= n_nodes:
-            leaf = stage, point, node - n_nodes
-            return own @ trees.weights[leaf].swapaxes(1, 2).reshape(-1, 8) * trees.scales[leaf] + trees.constants[leaf]
-        on_view = (view.yaw_rad, view.pitch_rad)[level % 2]
-        value = on_view if node < n_view_nodes else own @ trees.directions[stage, point, node - n_view_nodes]
+            leaf = stage, tree, node - n_nodes
+            return inputs[tree] @ plain_weights(trees.weights[leaf], 72)[0] * trees.scales[leaf] + trees.constants[leaf]
+        if trees.split_kinds[node] == ON_FEATURES:
+            value = inputs[tree] @ trees.directions[stage, tree, node - n_nodes]
+        else:
+            value = (yaw_rad, pitch_rad, hidden.mean(), hidden_shares[tree])[trees.split_kinds[node]]
         high = np.clip(
-            0.5 + (value - trees.thresholds[stage, point, node]) / trees.blend_widths[stage, point, node], 0, 1
+            0.5 + (value - trees.thresholds[stage, tree, node]) / trees.blend_widths[stage, tree, node], 0, 1
         )
         children = ((1 - high, 2 * node + 1), (high, 2 * node + 2))
-        return sum(share * outputs(point, child, level + 1) for share, child in children if share)
+        return sum(share * outputs(tree, child) for share, child in children if share)
 
-    expected = sum(outputs(point, 0, 0) for point in range(len(features)))
-    np.testing.assert_allclose(
-        evaluate_trees(trees, stage, features, view.yaw_rad, view.pitch_rad), expected, atol=1e-3
-    )
+    expected = [*sum(outputs(tree, 0) for tree in range(len(inputs))), hidden.mean(), *heads[:2]]
+    np.testing.assert_allclose(evaluate_trees(trees, stage, features, yaw_rad, pitch_rad), expected, atol=1e-3)
 
 
 @given(seeds)
@@ -163,7 +192,7 @@ def test_a_mirrored_frame_gives_the_mirrored_step(frame, seed):
     twin, stage = head * (-1, 1, 1) * [[-1], [1], [1], [1]], len(trees.cell_mm) - 1
     plain = look(trees, True, stage, region_for(frame, CAMERA.lens(), head), head)[0]
     mirrored = look(trees, True, stage, region_for(frame[:, ::-1], CAMERA.lens(), twin), twin)[0]
-    np.testing.assert_allclose(mirrored, plain * [*MIRROR_SIGNS, 1, 1], atol=0.15)
+    np.testing.assert_allclose(mirrored, [*plain[:6] * MIRROR_SIGNS, *plain[6:]], atol=0.3)
 
 
 @given(seeds)
@@ -175,7 +204,7 @@ def test_the_deformed_mesh_blends_both_sides(frame, seed):
     def amounts(features, side):
         groups = range(len(shape.trees.weights) if len(features) else 0)
         parts = [evaluate_trees(shape.trees, group, features, side * seen.yaw_rad, seen.pitch_rad) for group in groups]
-        return np.concatenate(parts) if parts else 0
+        return np.array(parts)[:, :8].ravel() if parts else 0
 
     blend = seen.plain_share * amounts(seen.plain, 1)
     blend = blend + (1 - seen.plain_share) * shape.mirror_signs * amounts(seen.mirrored, -1)

@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 import pytest
-from support import CAMERA, assert_close
+from support import CAMERA
 
 from firstpose import InputError, Pose, PoseEstimator
 from firstpose._classic.fitter import Classic
@@ -13,26 +13,6 @@ from firstpose._model.layout import arrays_of, model_of
 from firstpose._model.model import Model
 from firstpose.training.classic.learning import characteristic_directions
 from firstpose.training.classic.m5 import learn_m5, stacked
-
-# Every array of format 1, besides the networks' layers.
-FORMAT_1 = [
-    "mesh_mm",
-    "triangles",
-    "points_mm",
-    "patch_px",
-    "cell_mm",
-    "radius_mm",
-    "thresholds",
-    "blend_widths",
-    "directions",
-    "weights",
-    "scales",
-    "constants",
-    "error_weights",
-    "odds_weights",
-    "covariance",
-    "gates",
-]
 
 
 @pytest.fixture(scope="module")
@@ -50,11 +30,11 @@ def test_the_shipped_file_is_small_and_loads_by_path(estimator, frame):
 @pytest.mark.parametrize(
     ("name", "spoil", "cause"),
     [
-        ("format_version", lambda array: array + 1, "format is 3"),
+        ("format_version", lambda array: array + 1, "format is 4"),
         ("weights", lambda array: array[:, :, :-1], "scales"),
         ("weights", lambda array: array.astype(np.int16), "weights"),
         ("points_mm", lambda array: array * np.nan, "not finite"),
-        ("points_mm", lambda array: array[1:], "thresholds"),
+        ("points_mm", lambda array: array[1:], "a tree for each point"),
         ("patch_px", lambda array: array + 1, "multiples of 8"),
         ("triangles", lambda array: array + 1, "triangle"),
         ("mesh_mm", lambda array: array.astype(object), "Object arrays"),
@@ -64,6 +44,8 @@ def test_the_shipped_file_is_small_and_loads_by_path(estimator, frame):
         ("modes_mm", lambda array: array[:, 1:], "modes_mm"),
         ("shape_weights", lambda array: array[1:], "shape_weights"),
         ("scale", lambda array: array * 0, "scale"),
+        ("split_kinds", lambda array: array + 1, "splits on something unknown"),
+        ("split_kinds", lambda array: array[::-1], "no direction"),
         ("gates", None, "no array 'gates'"),
     ],
 )
@@ -80,14 +62,6 @@ def test_a_spoiled_array_is_refused(arrays, name, spoil, cause):
 def test_a_damaged_file_is_refused(damage):
     with pytest.raises(ValueError, match="not a usable firstpose model"):
         load_model(io.BytesIO(damage(SHIPPED_FILE.read_bytes())))
-
-
-def test_a_format_1_file_still_gives_its_pose_and_its_rigid_mesh(arrays, estimator, frame):
-    old = {name: array for name, array in arrays.items() if name in FORMAT_1 or name.startswith(("proposer", "eye_"))}
-    np.savez(file := io.BytesIO(), format_version=1, **old)
-    pose, today = PoseEstimator(CAMERA, model=load_model(file)).estimate(frame), estimator.estimate(frame)
-    assert_close(pose, today.rotation, today.translation_mm, 2, 0.02)
-    np.testing.assert_array_equal(pose.mesh_mm, arrays["mesh_mm"])
 
 
 def test_a_model_comes_back_from_its_file_as_it_was():

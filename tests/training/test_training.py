@@ -12,27 +12,38 @@ from hypothesis import strategies as st
 from support import SAMPLE_EYES_PX, room
 
 from firstpose import Camera, PoseEstimator
+from firstpose._cascade.context import FACE_HEAD, read_context
 from firstpose._geometry.rotations import angle_between_deg, rotation_from_angles, rvec_from_rotation
 from firstpose._geometry.view import PIVOT_MM, take_step, view_of
 from firstpose._locating.network import ACTIVATION_SCALE, pack_network, run_network, unpack_network
 from firstpose._model.file import load_model, shipped_model
 from firstpose.training.cascade.regression import CONSTANT, N_INPUTS, LeafRegression
-from firstpose.training.cascade.samples import nudged_head, step_between
-from firstpose.training.data.dataset import load_datasets
+from firstpose.training.cascade.samples import Samples, nudged_head, step_between
+from firstpose.training.data.public_sets import load_datasets
 from firstpose.training.synthesis import tuning
-from firstpose.training.synthesis.lighting import relit
-from firstpose.training.synthesis.scenes import Placed, paint_face
+from firstpose.training.synthesis.covers import Covering
+from firstpose.training.synthesis.lighting import lamp_lit
+from firstpose.training.synthesis.painting import Placed, paint_face
 from firstpose.training.synthesis.turning import rasterise
+
+
+def write_zip(path, files):
+    with ZipFile(path, "w") as archive:
+        for name, content in files.items():
+            archive.writestr(name, content if isinstance(content, str) else cv2.imencode(".png", content)[1])
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory, sample):
     """A training folder whose every face is the sample, labelled by the shipped model."""
     folder, model, pose = tmp_path_factory.mktemp("train"), shipped_model(), PoseEstimator(fov_deg=10).estimate(sample)
-    with ZipFile(folder / "faces.zip", "w") as faces, ZipFile(folder / "rooms.zip", "w") as rooms:
-        faces.writestr("a.png", cv2.imencode(".png", sample[30:210, 135:315])[1])
-        for house in (1, 8):
-            rooms.writestr(f"{house}_hall.png", cv2.imencode(".png", room((480, 360)))[1])
+    crop, hand = sample[30:210, 135:315], np.full((100, 100, 4), 150, np.uint8)
+    write_zip(folder / "faces.zip", {"a.png": crop})
+    write_zip(folder / "rooms.zip", {"hall.png": room((480, 360))})
+    write_zip(folder / "hands.zip", {f"{number}.png": hand for number in range(16)})
+    photos = {f"{kind}/{number}.png": room((340, 260)) for kind in ("scene", "animal") for number in range(16)}
+    boxes = "file,left,top,right,bottom,sure\nscene/people.png,182,75,268,180,1\n"
+    write_zip(folder / "photos.zip", photos | {"scene/people.png": sample[:260, :340], "boxes.csv": boxes})
     label = [*rvec_from_rotation(pose.rotation_to_line_of_sight), *SAMPLE_EYES_PX.mean(0) - (135, 30)]
     px_per_mm = pose.camera.fx / pose.translation_mm[2]
     with (folder / "faces.csv").open("w", newline="") as table:
@@ -40,6 +51,9 @@ def folder(tmp_path_factory, sample):
         csv.writer(table).writerows(
             ["faces.zip", "a.png", s, *label, px_per_mm, 1, "", "", ""] for s in ("train", "val")
         )
+    avatars = "file,split,kind,rx,ry,rz,eye_x,eye_y,px_per_mm\nback.png,train,back\na.png,train,face,"
+    avatars += ",".join(map(str, [*label, px_per_mm]))
+    write_zip(folder / "avatars.zip", {"a.png": crop, "back.png": room((192, 192)), "labels.csv": avatars})
     mesh_mm = model.body.mesh_mm
     mirror = np.linalg.norm(mesh_mm[:, None] * (-1, 1, 1) - mesh_mm, axis=2).argmin(1)
     shapes = {"modes": model.shape.modes_mm[:2], "coefficients": np.ones((2, 2)), "mirror": mirror}
@@ -115,24 +129,43 @@ def test_a_near_camera_gives_the_pose_that_a_far_one_does(folder):
     assert (corrected < uncorrected - (1.0, 0.015)).all()
 
 
-def test_a_lamp_brightens_the_side_that_faces_it(folder):
-    class LampOnTheRight:
-        def normal(self, *_):
-            return np.array([1.0, 0, -0.3])
+def test_a_lamp_brightens_the_side_that_faces_it_and_the_nose_casts_a_shadow(folder):
+    mesh, placed = load_datasets(folder)[0].mesh, Placed(np.eye(3), np.full(2, 144.0), 1.2)
+    lit = lamp_lit(np.ones((288, 288)), mesh, mesh.mean_mm, placed, np.array([1.0, 0, -0.5]), 0.1, 1.0)
 
-        def uniform(self, *_):
-            return 0.3
+    def at(vertex):
+        x, y = np.rint(placed.pixels(mesh.mean_mm[[vertex]])[0]).astype(int)
+        return lit[y, x]
 
-    mesh, placed = load_datasets(folder)[0].mesh, Placed(np.eye(3), np.full(2, 72.0), 0.6)
-    lit = relit(LampOnTheRight(), np.ones((144, 144)), mesh, placed.pixels_and_depths(mesh.mean_mm), np.eye(3))
-    assert lit[72, 102] > 1.5 * lit[72, 42]
+    near_cheek, beside_nose, forehead = 280, 203, 151
+    assert at(near_cheek) > at(forehead) > 0.4
+    assert at(beside_nose) < 0.25
+
+
+@pytest.mark.parametrize("kind", ["book", "patch", "hand", "neighbour", "mask", "sunglasses", "cap", "headset", "hood"])
+def test_a_cover_marks_what_it_hides(folder, kind):
+    data, canvas = load_datasets(folder)[0], np.full((144, 144), 99.5, np.float32)
+    covering = Covering(np.random.default_rng(0), data, canvas, Placed(np.eye(3), np.full(2, 72.0), 0.45))
+    getattr(covering, kind)()
+    is_hidden, is_changed = covering.hidden > 0, canvas != 99.5
+    assert 0.01 < is_hidden.mean() < 0.9
+    assert is_changed[is_hidden].mean() > 0.95
+    assert is_changed[~is_hidden].mean() < 0.3  # straps and soft edges hide nothing
+
+
+def test_a_boxed_face_is_learned_as_a_face_and_never_as_background(folder):
+    estimator, sets = PoseEstimator(), load_datasets(folder)
+    [unposed] = [face for data in sets for face in data.faces if not face.is_posed]
+    found_px = estimator.estimate(unposed.image).project([PIVOT_MM])[0]
+    assert found_px == pytest.approx(unposed.pivot_px, abs=12)
+    assert not any(estimator.estimate(picture) for data in sets for picture in data.rooms)
 
 
 def test_landmarks_follow_real_faces(real_datasets):
     _, held_out = real_datasets
     rng, estimator, errors = np.random.default_rng(0), PoseEstimator(tuning.CAMERA), []
     for face in [face for face in held_out.faces if face.shape is not None][:100]:
-        image, _, placed, _ = tuning.face_frame(rng, held_out, face, hard=False)
+        image, _, placed, _ = tuning.face_frame(rng, held_out, face, condition="plain")
         if pose := estimator.estimate(image):
             misses_px = pose.landmarks - placed.pixels(held_out.mesh.points_mm(face.shape))
             errors.append(np.linalg.norm(misses_px[[33, 133, 362, 263, 1, 61, 291, 13, 14]], axis=1) / placed.px_per_mm)
@@ -142,17 +175,37 @@ def test_landmarks_follow_real_faces(real_datasets):
 def test_tuning_frames_match_their_labels(folder):
     rng, (_, data), estimator = np.random.default_rng(0), load_datasets(folder), PoseEstimator(tuning.CAMERA)
     for _ in range(5):
-        image, truth, *_ = tuning.face_frame(rng, data, hard=False)
+        image, truth, *_ = tuning.face_frame(rng, data, condition="plain")
         pose = estimator.estimate(image)
         assert angle_between_deg(pose.rotation, truth.rotation) < 4
         assert pose.translation_mm == pytest.approx(truth.translation_mm, rel=0.05, abs=5)
 
 
-def test_no_person_or_house_is_in_both_sets(real_datasets):
+def test_the_tuning_set_holds_its_own_people_and_all_the_unlicensed_rooms(real_datasets):
     training, held_out = real_datasets
-    assert sum(not face.shows_shoulders for face in held_out.faces) == 4745
-    assert 300 < sum(face.shows_shoulders for face in held_out.faces) < 400
-    assert len(training.rooms) + len(held_out.rooms) == 1544
+    assert sum(bool(face.groups) for face in held_out.faces) == 4745
+    assert sum(face.is_rendered for face in held_out.faces) == 1032
+    assert sum(picture.shape == (360, 480) for picture in held_out.rooms) == 772
+    assert not any(picture.shape == (360, 480) for picture in training.rooms)
+
+
+def test_an_exported_context_network_finds_what_is_hidden():
+    pytest.importorskip("torch", reason="needs the train extra")
+    from firstpose.training.cascade.context import learn_context
+
+    rng, n_samples = np.random.default_rng(0), 2048
+    hidden = (rng.random((n_samples, 8)) < 0.3).astype(np.float32)
+    features = rng.integers(-30, 30, (n_samples, 9, 72), np.int8)
+    features[:, :8, :9] += (60 * hidden[..., None]).astype(np.int8)
+    views_rad, ones = rng.uniform(-1, 1, (n_samples, 2)), np.ones(n_samples)
+    samples = Samples(features, views_rad, rng.normal(size=(n_samples, 6)), ones, views_rad[:, 1] > 0, hidden)
+    context = learn_context("", rng, samples, n_epochs=80)
+    unchanged = learn_context("", rng, samples, n_epochs=0, start=context)
+    for again, first in zip(unchanged, context, strict=True):
+        np.testing.assert_allclose(again, first, rtol=1e-4, atol=1e-5)
+    read = [read_context(context, 0, features[i, :8].astype(np.int16), *views_rad[i]) for i in range(200)]
+    assert np.abs([shares for _, _, shares in read] - hidden[:200]).mean() < 0.1
+    assert np.mean([heads[FACE_HEAD] > 0 for _, heads, _ in read] == samples.is_face[:200]) > 0.9
 
 
 def test_an_exported_network_computes_what_pytorch_did():
@@ -207,6 +260,6 @@ def test_a_rebuild_that_is_interrupted_resumes_to_the_same_model(folder, tmp_pat
     with np.load(first) as a, np.load(second) as b:
         assert all(np.array_equal(a[name], b[name]) for name in a)
 
-    image, truth, *_ = tuning.face_frame(np.random.default_rng(0), load_datasets(folder)[1], hard=False)
+    image, truth, *_ = tuning.face_frame(np.random.default_rng(0), load_datasets(folder)[1], condition="plain")
     pose = PoseEstimator(tuning.CAMERA, model=load_model(io.BytesIO(first.read_bytes()))).refine(image, truth)
     assert angle_between_deg(pose.rotation, truth.rotation) < 10

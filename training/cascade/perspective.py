@@ -7,8 +7,9 @@ from firstpose._cascade.descent import Cascade
 from firstpose._geometry.body import N_EVEN_TERMS, N_TERMS, view_terms
 from firstpose._geometry.view import MIRROR_SIGNS, view_of
 from firstpose.training.data.dataset import Dataset
-from firstpose.training.synthesis.scenes import SCENE_LENS, SCENE_PX, paint_face, random_turn, room_crop
-from firstpose.training.workers import collect
+from firstpose.training.synthesis.painting import SCENE_LENS, paint_face, random_turn, room_crop
+from firstpose.training.synthesis.scenes import SCENE_PX
+from firstpose.training.workers import Record, collect
 
 from .samples import step_between
 
@@ -18,8 +19,10 @@ _NEAR_MM = 600.0
 def learn_perspective(data: Dataset, cascade: Cascade, count: int, seed: tuple[int, ...]) -> np.ndarray:
     """`firstpose._geometry.body.Body.perspective`."""
 
-    def make(rng: np.random.Generator, _: int) -> list[tuple]:
+    def make(rng: np.random.Generator, _: int) -> list[Record]:
         face, room = data.draw_face(rng), room_crop(rng, data, (SCENE_PX, SCENE_PX), 1.0)
+        if not face.is_posed:
+            return []
         turn = random_turn(rng, face, data.mesh) if face.shape is not None and rng.random() < 0.4 else np.eye(3)
         twin_seed, centre_px, heads = rng.integers(2**31), np.full(2, SCENE_PX / 2), []
         for nearness_per_mm in (0.0, 1 / _NEAR_MM):

@@ -12,7 +12,7 @@ from firstpose._classic.fitter import N_DIRECTIONS, Classic, LocalTrees, classic
 from firstpose._classic.haar import N_HAAR, haar_features, integral_images
 from firstpose.training.data.dataset import Face, Mesh
 from firstpose.training.points import spread_points_mm
-from firstpose.training.synthesis.scenes import SCENE_LENS, Placed
+from firstpose.training.synthesis.painting import SCENE_LENS, Placed
 
 from .m5 import learn_m5, stacked
 

@@ -1,21 +1,13 @@
-"""What training draws from: faces with scaled orthographic pose labels, their mesh, and rooms without faces."""
+"""What training draws from: faces with scaled orthographic pose labels, their mesh, and pictures without faces."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
-from zipfile import ZipFile
 
 import numpy as np
-from rich.progress import track
 
-from firstpose._geometry.view import PIVOT_MM
-from firstpose.media.reading.decoding import Photo
-
-from .annotations import read_annotations
-from .folders import AnnotatedFolder
-
-_TUNING_PEOPLE = ("person08", "person09")
-_TUNING_HOUSE_EVERY = 8
+# Against the labelled photos. Renders show few people, and the faces without a pose are a few hundred.
+_RENDER_ODDS, _UNPOSED_ODDS = 0.15, 0.025
+_LOOKALIKE_SHARE = 0.3
 
 
 @dataclass(frozen=True)
@@ -50,6 +42,8 @@ class Face:
     px_per_mm: float
     shape: np.ndarray | None = None  # coefficients of the mesh's modes
     groups: dict[str, str] = field(default_factory=dict)  # age, gender and race, where known
+    is_posed: bool = True  # otherwise only its place and size are known, and roughly
+    is_rendered: bool = False  # then its pose is exact
 
     @property
     def yaw_deg(self) -> float:
@@ -70,14 +64,24 @@ class Dataset:
     faces: list[Face]
     rooms: list[np.ndarray]
     mesh: Mesh
+    lookalikes: list[np.ndarray] = field(default_factory=list)  # pictures of animals, hands and backs of heads
+    hands: list[np.ndarray] = field(default_factory=list)  # cut-outs: grey, and opacity
 
     @cached_property
     def cumulative_odds(self) -> np.ndarray:
+        is_rendered = np.array([face.is_rendered for face in self.faces])
+        is_unposed = np.array([not face.is_posed for face in self.faces])
+        is_labelled = ~is_rendered & ~is_unposed
         views = np.array([(abs(face.yaw_deg) // 15, (face.pitch_deg + 7.5) // 15) for face in self.faces])
-        _, bins, counts = np.unique(views, axis=0, return_inverse=True, return_counts=True)
-        odds = (counts[bins] + len(self.faces) / 130) ** -0.6
-        is_unsure = (views[:, 0] >= 5) & self.mesh.is_face  # as labels are beyond 75 degrees
-        return np.cumsum(np.where(is_unsure, odds / 2, odds))
+        _, bins = np.unique(views, axis=0, return_inverse=True)
+        bins = bins.ravel()
+        odds = is_labelled * (np.bincount(bins, is_labelled)[bins] + is_labelled.sum() / 130) ** -0.6
+        if self.mesh.is_face:
+            odds[views[:, 0] >= 5] /= 2  # labels are unsure beyond 75 degrees
+        odds /= odds.sum()
+        for is_member, share in ((is_rendered, _RENDER_ODDS), (is_unposed, _UNPOSED_ODDS)):
+            odds += is_member * share / max(is_member.sum(), 1)
+        return np.cumsum(odds)
 
     def draw_face(self, rng: np.random.Generator) -> Face:
         """Rare views come up more often than their share."""
@@ -86,23 +90,8 @@ class Dataset:
     def draw_room(self, rng: np.random.Generator) -> np.ndarray:
         return self.rooms[rng.integers(len(self.rooms))]
 
-
-def load_datasets(path: Path) -> tuple[Dataset, Dataset]:
-    """The shipped model's training set and tuning set, which share no person and no house."""
-    with np.load(path / "shapes.npz") as shapes:
-        mesh = Mesh(
-            shapes["mean"].astype(float), shapes["triangles"].astype(np.int64), shapes["modes"], shapes["mirror"]
-        )
-        coefficients = shapes["coefficients"].astype(np.float32)
-    faces: tuple[list[Face], list[Face]] = [], []
-    rooms: tuple[list[np.ndarray], list[np.ndarray]] = [], []
-    with AnnotatedFolder(path) as folder, ZipFile(path / "rooms.zip") as archive:
-        for row, shape in zip(track(read_annotations(folder.table_path), "Reading faces"), coefficients, strict=True):
-            if label := row.label:
-                groups = {key: row.more[key] for key in ("age", "gender", "race") if row.more[key]}
-                image, own_shape = folder.photo(row).decode(), shape if row.more["has_shape"] == "1" else None
-                face = Face(image, label.rotation, label.pixels(np.array(PIVOT_MM)), label.px_per_mm, own_shape, groups)
-                faces[row.split == "val" or row.file.startswith(_TUNING_PEOPLE)].append(face)
-        for name in archive.namelist():
-            rooms[int(name.split("_")[0]) % _TUNING_HOUSE_EVERY == 0].append(Photo(archive.read(name)).decode())
-    return Dataset(faces[0], rooms[0], mesh), Dataset(faces[1], rooms[1], mesh)
+    def draw_faceless(self, rng: np.random.Generator) -> np.ndarray:
+        """A room, or something that could be taken for a face."""
+        if self.lookalikes and rng.random() < _LOOKALIKE_SHARE:
+            return self.lookalikes[rng.integers(len(self.lookalikes))]
+        return self.draw_room(rng)

@@ -10,7 +10,6 @@ from torch import nn
 from torch.nn import functional
 
 from firstpose._locating.network import CHANNEL_BLOCK, Layer
-from firstpose.errors import InputError
 
 LayerShape = tuple[int, int, int, int]  # size, stride, padding, outputs
 
@@ -37,10 +36,15 @@ class _Network(nn.Module):
 
     def forward(self, images: Any) -> Any:
         x = functional.pad(images[:, None], (1, 1, 1, 1), "replicate")
-        for index, (_, stride, padding, _) in enumerate(self.shapes):
+        for index, (size, stride, padding, _) in enumerate(self.shapes):
             if self.start:
                 self._take_over(index, x)
-            x = functional.conv2d(x, self.filters(index), None, stride, padding if index else 0)
+            if (
+                index and not padding and x.shape[2:] == (size, size)
+            ):  # a single window, for which this is thrice as fast
+                x = functional.linear(x.permute(0, 2, 3, 1).flatten(1), self.matrices[index])[..., None, None]
+            else:
+                x = functional.conv2d(x, self.filters(index), None, stride, padding if index else 0)
             x = self.norms[index](x.contiguous(memory_format=torch.channels_last)).relu_()
         self.start = ()
         return self.head(x).permute(0, 2, 3, 1)
@@ -79,14 +83,17 @@ def learn_network(
     start: Sequence[Layer] = (),
     zero_sum: bool = False,
 ) -> list[Layer]:
-    """Minimise `batch_loss`, which draws a batch and runs the network on it. A 1x1 output layer follows `shapes`."""
+    """Minimise `batch_loss`, which draws a batch and runs the network on it.
+
+    A 1x1 output layer follows `shapes`. A network that starts from another's layers takes their shapes instead.
+    """
     # Once glibc has freed a block this large it keeps smaller ones, which saves a third of each step in page faults.
     np.empty(30 * 2**20, np.uint8)
     rng = np.random.default_rng(seed)
     torch.manual_seed(int(rng.integers(2**31)))
+    if start:
+        shapes = [(len(layer.weights), layer.stride, layer.padding, len(layer.biases)) for layer in start[:-1]]
     network = _Network(shapes, zero_sum)
-    if start and [(len(w), stride, padding, len(b)) for w, b, stride, padding in start[:-1]] != list(shapes):
-        raise InputError("the model to adapt has other networks than firstpose trains; use --scratch")
     network.start = start
     optimisers = [
         torch.optim.SGD(network.matrices, lr=0.008, weight_decay=0.03),

@@ -28,12 +28,11 @@ def degraded(rng: np.random.Generator, image: np.ndarray) -> np.ndarray:
     """A float32 grey image as some webcam would deliver it."""
     if rng.random() < 0.5:
         image = image * np.exp(smooth_field(rng, image.shape, 4) * rng.uniform(0, 0.35))
-    if rng.random() < 0.3:
+    blur = rng.random()
+    if blur < 0.3:
         image = cv2.GaussianBlur(image, (5, 5), rng.uniform(0.4, 1.1))
-    elif rng.random() < 0.1:
-        streak, (dx, dy) = np.zeros((7, 7), np.float32), rng.integers(-3, 4, 2).tolist()
-        cv2.line(streak, (3 - dx, 3 - dy), (3 + dx, 3 + dy), 1)
-        image = cv2.filter2D(image, -1, streak / streak.sum())
+    elif blur < 0.36:
+        image = streaked(rng, image, rng.uniform(3, 8))
 
     gain = log_uniform(rng, 0.2, 0.6) if rng.random() < 0.25 else rng.uniform(0.6, 1.25)
     glare = rng.uniform(0, 70) if rng.random() < 0.15 else 0
@@ -48,6 +47,15 @@ def degraded(rng: np.random.Generator, image: np.ndarray) -> np.ndarray:
     return image
 
 
+def streaked(rng: np.random.Generator, image: np.ndarray, length_px: float) -> np.ndarray:
+    """Blurred by motion in any direction."""
+    angle_rad = rng.uniform(0, math.pi)
+    x, y = round(length_px / 2 * math.cos(angle_rad)), round(length_px / 2 * math.sin(angle_rad))
+    streak = np.zeros((2 * y + 1, 2 * abs(x) + 1), np.float32)
+    cv2.line(streak, (abs(x) - x, 0), (abs(x) + x, 2 * y), 1)
+    return cv2.filter2D(image, -1, streak / streak.sum())
+
+
 @cache
 def _noise() -> np.ndarray:
     return np.random.default_rng(0).standard_normal((_NOISE_PX, _NOISE_PX), np.float32)
@@ -58,10 +66,10 @@ def clutter(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
     image = np.full(shape, rng.integers(256), np.uint8)
     for size_px in np.sort(6 / np.sqrt(rng.uniform(0.0005, 1, int(log_uniform(rng, 40, 900)))))[::-1]:
         box = rng.uniform(0, shape[::-1]).tolist(), (size_px * np.exp(rng.normal(0.5, 0.8, 2))).tolist()
-        tilt_deg, tone = rng.uniform(0, 180) if rng.random() < 0.5 else 0.0, int(rng.integers(256))
+        roll_deg, tone = rng.uniform(0, 180) if rng.random() < 0.5 else 0.0, int(rng.integers(256))
         if rng.random() < 0.5:
-            cv2.ellipse(image, (*box, tilt_deg), tone, -1)
+            cv2.ellipse(image, (*box, roll_deg), tone, -1)
         else:
-            cv2.fillConvexPoly(image, cv2.boxPoints((*box, tilt_deg)).astype(np.int32), tone)
+            cv2.fillConvexPoly(image, cv2.boxPoints((*box, roll_deg)).astype(np.int32), tone)
     blurred = cv2.GaussianBlur(image, (0, 0), rng.uniform(0.6, 2.5))
     return cv2.convertScaleAbs(blurred * rng.uniform(0.3, 1) + smooth_field(rng, shape, 40) * rng.uniform(2, 18) + 30)

@@ -1,4 +1,4 @@
-"""The tuning set: whole frames of people and houses that training never sees."""
+"""The tuning set: whole frames of people, avatars and photos that training never sees."""
 
 from typing import NamedTuple
 
@@ -11,12 +11,26 @@ from firstpose._geometry.view import PIVOT_MM
 from firstpose._locating.proposer import EYE_DISTANCE_MM
 from firstpose.training.data.dataset import Dataset, Face
 
-from .degrading import degraded, log_uniform
-from .scenes import Placed, hide_part, paint_face, random_turn, room_crop
+from .covers import Covering
+from .degrading import degraded, log_uniform, streaked
+from .lighting import relit
+from .painting import Placed, paint_face, picture_crop, random_turn
 
 # A long lens, because the faces are pasted without perspective.
 CAMERA = Camera(640, 480, 30_000, 30_000, 319.5, 239.5)
 _SIZE = CAMERA.width, CAMERA.height
+# The slices of the set, and their shares. All but plain frames have camera faults.
+CONDITIONS = {
+    "plain": 0.36,
+    "small or turned": 0.16,
+    "book": 0.12,
+    "patch": 0.08,
+    "hand": 0.05,
+    "mask": 0.07,
+    "hard light": 0.06,
+    "motion blur": 0.05,
+    "frame's edge": 0.05,
+}
 
 
 class Frame(NamedTuple):
@@ -30,28 +44,71 @@ class Frame(NamedTuple):
         return np.array([*self.truth.rotation.T, self.truth.translation_mm + self.truth.rotation @ PIVOT_MM])
 
 
-def face_frame(rng: np.random.Generator, data: Dataset, face: Face | None = None, hard: bool | None = None) -> Frame:
-    """A face in a room. Hard frames, a third by default, have camera faults and may be turned, small or hidden."""
-    face, hard = face or data.draw_face(rng), rng.random() < 1 / 3 if hard is None else hard
-    px_per_mm = log_uniform(rng, 16 if hard else 22, 90) / EYE_DISTANCE_MM
-    side = 2 * round(150 * px_per_mm)
-    canvas = empty_room(rng, data).astype(np.float32)
-    corner = rng.integers(0, np.subtract(_SIZE, side))
-    window = np.s_[corner[1] : corner[1] + side, corner[0] : corner[0] + side]
-    tile, roll_deg = canvas[window].copy(), rng.normal(0, 10) if rng.random() < 0.85 else rng.uniform(-45, 45)
-    turn = random_turn(rng, face, data.mesh) if hard and rng.random() < 0.5 else None
-    placed = paint_face(rng, data, face, tile, np.full(2, side / 2), px_per_mm, roll_deg, turn)
-    if hard and rng.random() < 0.5:
-        hide_part(rng, data, tile, placed)
-    canvas[window] = tile
-    placed = placed._replace(pivot_px=placed.pivot_px + corner)
-    return Frame(degraded(rng, canvas) if hard else cv2.convertScaleAbs(canvas), _pose_of(placed), placed, face)
+def draw_condition(rng: np.random.Generator) -> str:
+    return str(rng.choice(list(CONDITIONS), p=list(CONDITIONS.values())))
 
 
-def empty_room(rng: np.random.Generator, data: Dataset) -> np.ndarray:
+def face_frame(rng: np.random.Generator, data: Dataset, face: Face | None = None, condition: str = "") -> Frame:
+    """A face in a room, under one of `CONDITIONS`. Both are drawn unless they are given."""
+    condition = condition or draw_condition(rng)
+    while face is None:
+        drawn = data.draw_face(rng)
+        face = drawn if drawn.is_posed else None
+    tile_px_per_mm = log_uniform(rng, 16 if condition == "small or turned" else 22, 90) / EYE_DISTANCE_MM
+    side_px = 2 * round(150 * tile_px_per_mm)
+    canvas = _whole_frame(rng, data.draw_room(rng)).astype(np.float32)
+    corner_px = rng.integers(0, np.subtract(_SIZE, side_px))
+    window = np.s_[corner_px[1] : corner_px[1] + side_px, corner_px[0] : corner_px[0] + side_px]
+    canvas[window], placed = _face_tile(rng, data, face, canvas[window].copy(), tile_px_per_mm, condition)
+    placed = placed._replace(pivot_px=placed.pivot_px + corner_px)
+    if condition == "frame's edge":
+        canvas, placed = _moved_to_edge(rng, canvas, placed)
+    image = cv2.convertScaleAbs(canvas) if condition == "plain" else degraded(rng, canvas)
+    return Frame(image, _pose_of(placed), placed, face)
+
+
+def empty_frame(rng: np.random.Generator, data: Dataset) -> np.ndarray:
+    """A room or a lookalike. One in twelve has an upside-down face, which must get no upright pose."""
+    if data.mesh.is_face and rng.random() < 1 / 12:
+        return face_frame(rng, data, condition="plain").image[::-1, ::-1].copy()
+    return _whole_frame(rng, data.draw_faceless(rng))
+
+
+def _whole_frame(rng: np.random.Generator, picture: np.ndarray) -> np.ndarray:
     if rng.random() < 0.5:
-        return cv2.resize(data.draw_room(rng)[:, :: rng.choice((-1, 1))], _SIZE)
-    return room_crop(rng, data, _SIZE, log_uniform(rng, 1.2, 3)).astype(np.uint8)
+        return cv2.resize(picture[:, :: rng.choice((-1, 1))], _SIZE)
+    zoom = CAMERA.width / max(picture.shape) * log_uniform(rng, 0.9, 2.2)
+    return picture_crop(rng, picture, _SIZE, zoom).astype(np.uint8)
+
+
+def _face_tile(
+    rng: np.random.Generator, data: Dataset, face: Face, tile: np.ndarray, px_per_mm: float, condition: str
+) -> tuple[np.ndarray, Placed]:
+    roll_deg = rng.normal(0, 10) if rng.random() < 0.85 else rng.uniform(-45, 45)
+    is_turned = condition == "small or turned" and not face.is_rendered and rng.random() < 0.7
+    turn = random_turn(rng, face, data.mesh) if is_turned else None
+    placed = paint_face(rng, data, face, tile, np.full(2, len(tile) / 2), px_per_mm, roll_deg, turn)
+    covering = Covering(rng, data, tile, placed)
+    covers = {"patch": covering.patch, "hand": covering.hand}
+    if data.mesh.is_face:
+        covers |= {"book": covering.book, "mask": covering.mask}
+    if condition in covers:
+        covers[condition]()
+    elif condition == "hard light" and data.mesh.is_face:
+        tile = relit(rng, tile, data.mesh, data.mesh.points_mm(face.shape), placed, is_hard=True)
+    elif condition == "motion blur":
+        tile = streaked(rng, tile, rng.uniform(15, 35) * px_per_mm)
+    return tile, placed
+
+
+def _moved_to_edge(rng: np.random.Generator, canvas: np.ndarray, placed: Placed) -> tuple[np.ndarray, Placed]:
+    """Up to a third of the face leaves the frame."""
+    axis, inside_px = int(rng.integers(2)), rng.uniform(28, 60) * placed.px_per_mm
+    wanted_px = inside_px if rng.random() < 0.5 else _SIZE[axis] - 1 - inside_px
+    shift_px = np.zeros(2)
+    shift_px[axis] = round(wanted_px - placed.pivot_px[axis])
+    moved = cv2.warpAffine(canvas, np.column_stack([np.eye(2), shift_px]), _SIZE, borderMode=cv2.BORDER_REPLICATE)
+    return moved, placed._replace(pivot_px=placed.pivot_px + shift_px)
 
 
 def _pose_of(placed: Placed) -> Pose:
