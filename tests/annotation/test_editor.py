@@ -1,9 +1,11 @@
 """The annotation page in a real browser, with its server stopped, restarted and competed with."""
 
+import errno
 import socket
 import threading
 import time
 from contextlib import ExitStack
+from pathlib import Path
 
 import cv2
 import httpx2
@@ -272,7 +274,7 @@ def test_two_tabs_do_not_overwrite_each_other(new_tab, photos):
     held = []
     second.page.route("**/image?*", lambda route: held.append(route), times=1)
     with second.page.expect_request(lambda request: request.method == "PUT"):
-        second.press("Shift+ArrowRight")
+        second.press("f")
     second.shows(saving="Saving")
     first.press("Shift+ArrowUp")
     first.is_saved()
@@ -285,9 +287,8 @@ def test_two_tabs_do_not_overwrite_each_other(new_tab, photos):
     second.is_saved()
     [mine] = labels_in(photos, FIRST)
     assert mine.eye_px[0] > left.eye_px[0]
-    with first.page.expect_response("**/picture?*"):
-        first.come_back()
-    first.page.wait_for_timeout(300)
+    first.come_back()
+    first.shows(state="the model's pose")
     first.press("u")
     first.shows(problem="changed elsewhere")
     second.press("u")
@@ -321,6 +322,25 @@ def test_a_spreadsheet_s_edits_show_and_what_it_overwrites_comes_back(new_tab, p
     tab.come_back()
     tab.is_saved()
     assert read_annotations(table)[-1].split == "skip"
+
+
+@needs_chromium
+def test_a_table_that_is_locked_is_saved_once_it_is_free(new_tab, photos, monkeypatch):
+    def refuse(*_):  # as Windows does while Excel has the file open
+        raise PermissionError(errno.EACCES, "Access is denied")
+
+    tab = new_tab()
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", refuse)
+        tab.press("Enter")
+        tab.shows(file=FIRST, saving="Not saved", refused="close it there")
+        tab.press("n", "Enter")
+        tab.shows(file="2.png", elsewhere=FIRST)
+        tab.click("Discard my change")
+        tab.shows(state="not yet accepted")
+    tab.is_saved()
+    assert [row.file for row in read_annotations(photos / "faces.csv")] == [FIRST]
+    assert [path.name for path in photos.glob("*.csv")] == ["faces.csv"]
 
 
 @needs_chromium
