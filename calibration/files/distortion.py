@@ -62,7 +62,7 @@ def read_distortion(fields: Fields, lens: Lens | None, may_be_absent: bool) -> t
             raise InputError("it gives the distortion both as a list and term by term, and they differ; keep one")
         return _from_list(coefficients, lens)
 
-    _refuse_strays(fields, (*named, *MATRIX))
+    _refuse_strays(fields, (*named, *MATRIX, *_COEFFICIENTS))
     if named:
         return _from_names(named, lens)
     if not may_be_absent and fields.word("distortionmodel") != "none":

@@ -24,7 +24,9 @@ from .line_formats import add_once, is_colmap, is_ros_ini, parse_colmap, parse_r
 MOST_BYTES = 64 * 2**20  # an .npz may hold remap tables beside the camera
 _MOST_TEXT_BYTES = 4 * 2**20  # OpenCV's sample program saves every corner beside the camera
 _MOST_VALUES = 200_000
+_MAPPING_SIZE = 40  # in values: each mapping is searched for a camera
 _MOST_DEPTH = 16
+_MOST_XML_MARKS = 20_000  # tags and attributes
 _MOST_ARRAYS = 256
 _MOST_ARRAY_BYTES = 1024  # intrinsics are tiny; poses and tables are skipped unread
 _YAML_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
@@ -98,8 +100,8 @@ def _damaged(line: int | None = None) -> InputError:
 
 
 def _parse_yaml(text: str) -> Any:
-    # OpenCV 4's version line, and the comments in OpenCV's JSON, are not YAML.
-    events = yaml.parse(re.sub(r"(?m)^ *(%YAML|//).*", "", text), _YAML_LOADER)
+    # OpenCV 4's version line, the comments in OpenCV's JSON and the fence of a pasted block are not YAML.
+    events = yaml.parse(re.sub(r"(?m)^ *(%YAML|//|```).*", "", text), _YAML_LOADER)
     try:
         documents = [document for document in _YamlBuilder(events).documents() if document]
     except yaml.MarkedYAMLError as error:
@@ -142,6 +144,7 @@ class _YamlBuilder:
         elif isinstance(event, yaml.SequenceStartEvent):
             value = list(self._items(depth + 1))
         else:
+            self._size += _MAPPING_SIZE
             value = self._mapping(list(self._items(depth + 1)))
 
         if self._size > _MOST_VALUES:
@@ -169,7 +172,7 @@ class _YamlBuilder:
 
 def _parse_xml(text: str) -> Any:
     """OpenCV's FileStorage: an element holds named elements, a list of elements named _, or text."""
-    if "<!ENTITY" in text or "<!ATTLIST" in text or text.count("<") + text.count("=") > _MOST_VALUES:
+    if "<!ENTITY" in text or "<!ATTLIST" in text or text.count("<") + text.count("=") > _MOST_XML_MARKS:
         raise _too_much()
     open_elements: list[tuple[list[tuple[str, Any]], list[str]]] = [([], [])]  # each one's children and text
 

@@ -6,7 +6,7 @@ from typing import Any
 from firstpose.errors import InputError
 
 _MOST_INI_WORDS = 2000  # a stereo pair has 150
-_MOST_COLMAP_CAMERAS = 10_000
+_MOST_KEYS = 5000  # in one mapping, which may be COLMAP's camera for each photo
 _COLMAP_ORIGIN_PX = 0.5  # its pixels count from the corner of the first, and ours from its centre
 _COLMAP_PARAMETERS = {
     "SIMPLE_PINHOLE": "f cx cy",
@@ -24,6 +24,8 @@ _COLMAP_PARAMETERS = {
 def add_once(mapping: dict[str, Any], key: str, value: Any) -> None:
     if key in mapping:
         raise InputError(f"{key[:40]} is given twice; keep one")
+    if len(mapping) == _MOST_KEYS:
+        raise InputError(f"it has over {_MOST_KEYS:,} entries side by side; keep only the camera that you need")
     mapping[key] = value
 
 
@@ -77,8 +79,6 @@ def parse_colmap(text: str) -> dict[str, Any]:
         else:
             fields["fx"] = values[0]  # enough to be listed, and refused by its model's name if it is chosen
         add_once(cameras, name, fields)
-        if len(cameras) > _MOST_COLMAP_CAMERAS:
-            raise InputError(f"it holds over {_MOST_COLMAP_CAMERAS:,} cameras; keep the line that you need")
     return cameras
 
 
