@@ -2,6 +2,7 @@
 
 import io
 import json
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -63,6 +64,13 @@ def test_a_photo_that_browsers_show_wrongly_is_shown_with_the_mesh_on_its_face(v
     else:
         user.drops("sideways.webp", saved_as("WEBP", np.rot90(OFF_CENTRE), orientation=6))
     assert_shows_off_centre(user)
+
+
+def test_a_heic_is_shown_upright(visit):
+    user = visit()
+    user.page.set_input_files("#photo-file", Path(__file__).parents[1] / "media/turned.heic")
+    user.page.wait_for_function("() => photo.naturalWidth === 128 && photo.naturalHeight === 64")
+    expect(user.page.locator("#photo")).to_be_visible()
 
 
 def test_a_photo_on_its_side_can_be_rotated(visit):

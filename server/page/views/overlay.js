@@ -12,6 +12,7 @@ class Pen {
   constructor(context, stageFromFrame) {
     this.context = context;
     this.matrix = stageFromFrame;
+    this.scale = Math.hypot(stageFromFrame.a, stageFromFrame.b);
     Object.assign(context, { lineCap: "round", lineJoin: "round" });
   }
 
@@ -98,7 +99,7 @@ function drawFaces(pen, { faces, is_pinned: isPinned }, shown, triangles) {
     mark(face, "#c9d2de", `${index + 1}`);
   });
   if (!shown) return;
-  drawMesh(pen, shown.landmarks_px, triangles);
+  drawMesh(pen, shown, triangles);
   pen.dots("#fff", 5, shown.eyes_px);
   drawAxes(pen, shown, 3.5);
   if (faces.length > 1) mark(shown, MARK_COLOUR, `Face ${faces.indexOf(shown) + 1}`);
@@ -110,14 +111,15 @@ function drawAxes(pen, { axes_px: [origin, ...tips] }, width) {
 }
 
 /** Only the triangles that face the camera, which are those that wind the way that most of the face's area does. */
-function drawMesh(pen, points, triangles) {
+function drawMesh(pen, { landmarks_px: points, box_px: [left, , right] }, triangles) {
   const fitting = triangles.filter((triangle) => triangle.every((vertex) => vertex < points.length));
   const corners = fitting.map((triangle) => triangle.map((vertex) => points[vertex]));
   const areas = corners.map(([a, b, c]) => (b[0] - a[0]) * (c[1] - a[1]) - (b[1] - a[1]) * (c[0] - a[0]));
   const front = Math.sign(areas.reduce((sum, area) => sum + area, 0));
   const edges = corners.filter((_, index) => areas[index] * front > 0).map(([a, b, c]) => [a, b, c, a]);
-  pen.stroke("#04213a30", 1.8, edges); // keeps the mesh visible on bright skin
-  pen.stroke("#8fe3ff99", 0.7, edges);
+  const width = Math.min(1, (pen.scale * (right - left)) / 280); // so that a small face is not painted over
+  pen.stroke("#04213a30", 2.5 * width, edges); // keeps the mesh visible on bright skin
+  pen.stroke("#8fe3ff99", width, edges);
 }
 
 function drawCapture(pen, width, height, { views, live, trouble }) {
