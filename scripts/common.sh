@@ -14,9 +14,9 @@ uv build --quiet --out-dir dist source
 # shellcheck disable=SC2034
 wheel=$(echo "$work"/dist/*.whl)
 
-# native_poses FILE: what this machine gives, for another platform to be compared with.
+# native_poses ARGUMENT...: poses.py on this machine, in an environment that the checks share.
 native_poses() {
-  uv venv --quiet --allow-existing native
-  uv pip install --quiet --python native --reinstall-package firstpose "$wheel"
-  NUMBA_CACHE_DIR="$work/native-cache" native/bin/python source/scripts/poses.py record "$1"
+  uv venv --quiet --allow-existing ../native
+  uv pip install --quiet --python ../native --reinstall-package firstpose "$wheel"
+  NUMBA_CACHE_DIR="$work/../native/cache" ../native/bin/python source/scripts/poses.py "$@"
 }
