@@ -43,6 +43,10 @@ nav:
   - index.md
   - installing.md
   - Guides:
+      - guides/page.md
+      - guides/games.md
+      - guides/web.md
+      - guides/studies.md
       - guides/robots.md
       - calibration.md
       - training.md
