@@ -22,7 +22,7 @@ STEPS = {
     "tests": (ROOT, ["pytest", "--quiet", *QUICK_TESTS]),
     "types": (GATHERED, MYPY),
     "windows-types": (GATHERED, [*MYPY, "--platform", "win32", "--cache-dir", ".mypy_cache_win32"]),
-    "imports": (GATHERED, ["lint-imports", "--config", PYPROJECT, "--no-cache"]),
+    "imports": (GATHERED, ["lint-imports", PYPROJECT, "--no-cache"]),
     "js": (ROOT, ["npx", "--yes", "@biomejs/biome@2.6.9", "lint", "--error-on-warnings"]),
     "lint": (ROOT, ["ruff", "check", "."]),
     "format": (ROOT, ["ruff", "format", "--check", "."]),
