@@ -41,8 +41,15 @@ class LimitedWebSocket(WebSocketsSansIOProtocol):
 
     def data_received(self, data: bytes) -> None:
         self._unparsed.append(memoryview(data))
-        if self._resumption is None:
-            self._parse()
+        if self._resumption is not None:
+            return
+        # uvicorn stops and restarts reading for each message, which is needless while the application keeps up.
+        keeps_up = self.queue.empty() and not self.read_paused
+        if keeps_up:
+            self.read_paused = True
+        self._parse()
+        if keeps_up:
+            self.read_paused = False
         if self._resumption is None and self._unfinished_bytes.get(self, 0) > _LARGE_MESSAGE_BYTES:
             self._wait(0)  # or uvloop would read 8 MB of it before it turned to anyone else
 

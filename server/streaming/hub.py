@@ -14,20 +14,22 @@ Item = TypeVar("Item")
 
 
 class Slot(Generic[Item]):
-    """A queue of one, in which the newest item wins."""
+    """A queue of one, for one taker, in which the newest item wins."""
 
     def __init__(self) -> None:
         self.item: Item | None = None
-        self._filled = asyncio.Event()
+        self._loop = asyncio.get_running_loop()
+        self._filled: asyncio.Future[None] | None = None  # an Event costs a frame several microseconds more
 
     def put(self, item: Item) -> None:
         self.item = item
-        self._filled.set()
+        if self._filled is not None and not self._filled.done():
+            self._filled.set_result(None)
 
     async def take(self) -> Item:
         while self.item is None:
-            self._filled.clear()
-            await self._filled.wait()
+            self._filled = self._loop.create_future()
+            await self._filled
         item = self.item
         self.item = None
         return item
