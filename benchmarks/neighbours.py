@@ -72,11 +72,13 @@ def posting(path, body, **headers):
     return act
 
 
-def streaming(frame):
+def streaming(*frames):
     def act(server):
         with connect(server.stream_url, proxy=None, compression=None) as stream:
-            stream.send(frame)
-            return json.loads(stream.recv()).get("detail", "a result")
+            for frame in frames:
+                stream.send(frame)
+                answer = json.loads(stream.recv())
+        return answer.get("detail", "a result")
 
     return act
 
@@ -157,6 +159,8 @@ def many_chunks(photo):
 
 def misdeeds(photo):
     jpeg = jpeg_of(photo)
+    crowd = jpeg_of(np.tile(cv2.resize(photo[50:190, 165:285], (80, 90), interpolation=cv2.INTER_AREA), (8, 16, 1)))
+    blank = jpeg_of(np.zeros((720, 1280), np.uint8))
     lenses = [b'{"type":"configure","fov_deg":%d}' % fov_deg for fov_deg in (60, 70)]
     aliases = b"a: &a " + b"x" * 30_000 + b"\nb: [" + b"*a," * 10_000 + b"]"
     keys = b"? " + b"k" * 100_000 + b"\n:\n" + b"".join(b"  k%d: 1\n" % n for n in range(10_000))
@@ -174,6 +178,8 @@ def misdeeds(photo):
         "frame: a JPEG of 1,000 scans": streaming(many_scans(1000)),
         "frame: a JPEG of 90 scans": streaming(many_scans(84)),
         "frame: a PNG of 2.5 million chunks": streaming(many_chunks(photo)),
+        "crowd: 128 faces in 720p, 20 times": streaming(*[crowd, blank] * 20),
+        "crowd: the same after a calm start": streaming(*[blank] * 10, crowd),
         "half-sent: 40 streams, 47 MB each": half_sending("/v1/stream"),
         "half-sent: 40 listeners, 47 MB each": half_sending("/v1/streams/a/poses"),
         "flood: configure": flooding(lenses),

@@ -34,7 +34,7 @@ def described_input(options: type[BaseModel], files: dict[str, Any], raw: bool) 
             names = schema["$defs"][kind["$ref"].rpartition("/")[2]]["required"]
             parameter["description"] += f", with {', '.join(names)}"
         if "$ref" in kind or kind.get("type") == "array":
-            parameter["schema"] = {"type": "string", "contentMediaType": "application/json"}
+            parameter["schema"] = {"type": "string"}
         parameters.append(parameter)
     form = {"type": "object", "properties": files, "required": list(files)}
     content: dict[str, Any] = {"multipart/form-data": {"schema": form}}

@@ -17,6 +17,8 @@ from .sockets import Peer
 from .tracker import Frame
 
 _MOST_QUICK_PIXELS = 1280 * 720  # up to here, passing a frame to another thread would add much to its time
+_MOST_QUICK_S = 0.02  # in the engine; a search of a 720p room takes a tenth of this, and a crowd far more
+_PROBATION_FRAMES = 8
 _MOST_WEBCAM_BYTES = 2**20  # a frame up to this size is never refused for the sake of memory
 
 
@@ -28,6 +30,7 @@ class ClientStream:
         self._producer: Producer | None = None
         self._waiting = Slot[Arrival]()
         self._n_dropped = 0
+        self._n_quick_in_a_row = 0
         self._n_large_bytes = 0  # of the frame that waits and the one in hand
 
     async def run(self, name: str | None) -> None:
@@ -84,8 +87,12 @@ class ClientStream:
 
         def tracked(grey: np.ndarray) -> StreamResult:
             decoded_s = time.perf_counter()
-            frame = Frame(grey, content.window, arrival.number, content.timestamp_s, n_dropped)
+            processor_s = time.thread_time()
+            timestamp_s = arrival.arrived_s if content.timestamp_s is None else content.timestamp_s
+            frame = Frame(grey, content.window, arrival.number, timestamp_s, n_dropped, content.timestamp_s is not None)
             result = self._session.track(frame, arrival.choices).result
+            was_quick = time.thread_time() - processor_s < _MOST_QUICK_S
+            self._n_quick_in_a_row = self._n_quick_in_a_row + 1 if was_quick else 0
             end_s = time.perf_counter()
             service.metrics.record("stream", len(result["faces"]), decoded_s - start_s, end_s - decoded_s)
             result["processing_ms"] = round(1000 * (end_s - start_s), 3)
@@ -97,7 +104,7 @@ class ClientStream:
             plain = plain_frame(content.image)
             if plain is None:
                 decoded = await service.frame_decoders.run(decoded_frame, content.image)
-            elif plain.n_pixels <= _MOST_QUICK_PIXELS:
+            elif self._is_quick(plain.n_pixels):
                 decoded = plain.decode()
             else:
                 return await service.frames.run(lambda: tracked(plain.decode()))
@@ -106,10 +113,14 @@ class ClientStream:
                     photo = await service.photo_decoder.run(decoded_photo, content.image)
                     return await service.photos.run(tracked, photo.grey)
             grey = decoded
-        if grey.size <= _MOST_QUICK_PIXELS:
+        if self._is_quick(grey.size):
             return tracked(grey)
         threads = service.frames if grey.size <= MAX_FRAME_PIXELS else service.photos
         return await threads.run(tracked, grey)
+
+    def _is_quick(self, n_pixels: int) -> bool:
+        """Whether a frame may be tracked on the event loop. A new stream, or one that showed a crowd, must earn it."""
+        return n_pixels <= _MOST_QUICK_PIXELS and self._n_quick_in_a_row >= _PROBATION_FRAMES
 
     async def _refuse(self, arrival: Arrival, error: Exception) -> None:
         label = {} if arrival.label.id is None else {"id": arrival.label.id}

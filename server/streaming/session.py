@@ -34,7 +34,7 @@ class Arrival(NamedTuple):
 class Content(NamedTuple):
     image: np.ndarray | bytes  # raw grey, or an encoded file
     window: Window | None
-    timestamp_s: float
+    timestamp_s: float | None  # the client's own
 
 
 class _Sighting(NamedTuple):
@@ -115,7 +115,7 @@ def content_of(arrival: Arrival) -> Content:
     data = arrival.data
     check_byte_count(len(data))
     options = arrival.choices.options.frames
-    timestamp_s = arrival.arrived_s if arrival.label.timestamp_s is None else arrival.label.timestamp_s
+    timestamp_s = arrival.label.timestamp_s
     if options.raw_size is not None:
         width, height = options.raw_size
         check_size(width, height)

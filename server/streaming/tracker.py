@@ -37,6 +37,7 @@ class Frame(NamedTuple):
     number: int
     timestamp_s: float
     n_dropped: int
+    is_capture_time: bool = True  # or else the timestamp is only the arrival, which a client reading a file hurries
 
 
 class Seen(NamedTuple):
@@ -67,7 +68,8 @@ class Tracker:
         if choices is not self._obeyed:
             self._obey(choices)
 
-        faces = self._stream.update_all(frame.image, frame.timestamp_s, window=frame.window)
+        captured_s = frame.timestamp_s if frame.is_capture_time else None
+        faces = self._stream.update_all(frame.image, captured_s, window=frame.window)
         if self._pin_px is not None and faces:
             self._pinned_face = faces[0]
         if wants_recentre and faces:

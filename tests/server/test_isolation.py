@@ -7,6 +7,7 @@ import socket
 import struct
 import subprocess
 import sys
+import threading
 import time
 from contextlib import ExitStack, closing, suppress
 from urllib.parse import urlsplit
@@ -200,3 +201,22 @@ def test_the_client_loads_neither_numba_nor_the_server():
     program = "import sys, firstpose.server.client; print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout.split()
     assert {"numba", "fastapi", "starlette", "uvicorn", "pydantic", "av"}.isdisjoint(modules)
+
+
+def test_a_stream_stays_off_the_event_loop_while_its_frames_are_slow(monkeypatch, jpeg):
+    on_the_loop = []
+    processor_s = [0.0]
+
+    def update_all(*_, **__):
+        on_the_loop.append(not threading.current_thread().name.startswith("firstpose-"))
+        processor_s[0] += 0.5 if len(on_the_loop) == 10 else 0
+        return []
+
+    app = create_app()
+    monkeypatch.setattr(Stream, "update_all", update_all)
+    monkeypatch.setattr(time, "thread_time", lambda: processor_s[0])
+    with TestClient(app) as client, client.websocket_connect("ws://localhost/v1/stream") as stream:
+        for _ in range(19):
+            stream.send_bytes(jpeg)
+            stream.receive_json()
+    assert on_the_loop == [False] * 8 + [True] * 2 + [False] * 8 + [True]
