@@ -3,7 +3,7 @@
 import json
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Annotated, NamedTuple, TextIO
 
@@ -17,7 +17,7 @@ from firstpose.media import SAMPLE_PHOTO, Photo, draw_pose, read_photo
 from firstpose.media.exports.results import CameraUsed, Face, PhotoResult, photo_result
 from firstpose.media.exports.tables import Extras, PhotoTable, write_rows
 from firstpose.media.exports.writers import TEXT_SUFFIXES
-from firstpose.media.files import describe, replacing, write_file
+from firstpose.media.files import Draft, describe, write_file
 from firstpose.media.parallel import map_in_order, n_cores
 from firstpose.media.photos import estimate_photo
 
@@ -78,7 +78,7 @@ def pose(
     with ExitStack() as stack:
         file: TextIO = sys.stdout
         if output is not None:
-            draft = stack.enter_context(replacing(output, force))
+            draft = stack.enter_context(_keeping_if_stopped(Draft(output, force)))
             file = stack.enter_context(draft.open("w", encoding="utf-8", errors="backslashreplace", newline=""))
         write: Callable[[_Answer], None]
         if text_format == "jsonl":
@@ -103,6 +103,19 @@ def pose(
             raise typer.Exit(1)  # from inside the block, so that an earlier result is kept
     if n_failed:
         raise typer.Exit(1)
+
+
+@contextmanager
+def _keeping_if_stopped(draft: Draft) -> Iterator[Path]:
+    try:
+        yield draft.path
+        draft.commit()
+    except KeyboardInterrupt:
+        shared.tell(f"Stopped. What was done is in {draft.path}")
+        raise
+    except Exception:
+        draft.discard()
+        raise
 
 
 def _chosen_format(as_json: bool, as_csv: bool, output: Path | None) -> str:

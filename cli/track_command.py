@@ -14,7 +14,14 @@ from firstpose import InputError, PoseEstimator, StreamOptions
 from firstpose._locating.proposer import EYE_DISTANCE_MM
 from firstpose.media.exports.senders import SenderOptions, Senders
 from firstpose.media.exports.tables import Extras
-from firstpose.media.exports.writers import TextFormat, TextStyle, TextWriter, check_output_name, is_video_name
+from firstpose.media.exports.writers import (
+    TextFormat,
+    TextStyle,
+    TextWriter,
+    check_output_name,
+    has_known_suffix,
+    is_video_name,
+)
 from firstpose.media.files import check_writable
 from firstpose.media.parallel import n_cores
 from firstpose.media.reading.decoding import is_image_name
@@ -81,6 +88,8 @@ def track(
         is_whole = _track_one(sources[0], outputs, recorder, webcam, senders)
     elif not all(NAME in str(path) for path in outputs):
         raise InputError(f"every output must be named after its video: {_HOW_TO_NAME_RESULTS}")
+    elif any("://" in source for source in sources):
+        raise InputError("a URL is tracked by itself, into files that are named in full, as in -o poses.csv")
     elif senders:
         raise InputError("--opentrack and --vmc take one source, and not a folder of results")
     else:
@@ -96,8 +105,13 @@ def track(
 
 def _pattern_for(output: Path, text_format: TextFormat | None, are_many: bool) -> Path:
     """A folder, which may not exist yet, stands for a table for each video."""
-    is_bare_name = not output.suffix and not output.exists() and NAME not in str(output)
-    if not output.is_dir() and not (is_bare_name and (are_many or text_format is None)):
+    if output.exists() or NAME in str(output):
+        is_folder = output.is_dir()
+    elif are_many:
+        is_folder = not has_known_suffix(output)
+    else:
+        is_folder = not output.suffix and text_format is None
+    if not is_folder:
         return output
     return output / f"{NAME}.{'jsonl' if text_format == 'jsonl' else 'csv'}"
 

@@ -46,11 +46,13 @@ class Recorder:
         """
         outcome = Outcome()
         drafts: list[Draft] = []
+        written_in_place: list[Path] = []
         try:
             for path in paths:
                 drafts.append(Draft(path, self.overwrite))
                 if feed.is_live and not path.exists():
                     drafts[-1].commit()  # so that it can be read while it grows
+                    written_in_place.append(drafts[-1].path)
             self._run(feed, drafts, observe, outcome)
             for draft in drafts:
                 is_first_result = not self.only_whole and not draft.target.exists()
@@ -62,6 +64,9 @@ class Recorder:
             for path in _kept(drafts, is_worth_keeping and outcome.n_frames > 0):
                 error.add_note(f"What was done is in {path}")
             raise
+        finally:
+            for path in written_in_place if not outcome.n_frames else []:
+                path.unlink(missing_ok=True)
         outcome.partial_paths = _kept(drafts, outcome.n_frames > 0)
         return outcome
 

@@ -98,16 +98,19 @@ def open_feed(
     stop = stop or threading.Event()
     calibrated_size = None if camera is None else (camera.width, camera.height)
     is_url = "://" in text
-    if not is_url and text and path.is_dir():
-        return _folder_feed(images_in(path), folder_fps, colour)
-
+    webcam = webcam or WebcamOptions()
     if not is_url and (text.startswith(("/dev/video", "/dev/v4l/")) or not text or not path.exists()):
         device = find_device(text)
         if device is None:
             raise InputError(f"{name} does not exist, and no webcam has that name")
-        opened = Webcam(device, webcam or WebcamOptions(), calibrated_size)
+        opened = Webcam(device, webcam, calibrated_size)
         moments = live_moments(opened.pictures(), opened.reconnect, stop)
         return Feed(moments, opened.mode.size, opened.mode.fps, is_live=True)
+
+    if webcam.size or webcam.pixel_format or webcam.exposure_ms:
+        _log.warning("the source is no webcam, so the size, format and exposure that were asked for have no effect")
+    if not is_url and path.is_dir():
+        return _folder_feed(images_in(path), folder_fps, colour)
 
     from .reading.video import Video  # PyAV is large, and its wheels hold GPL code
 

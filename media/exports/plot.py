@@ -1,6 +1,7 @@
 """A picture of the angles and the position over time."""
 
 import math
+import threading
 from array import array
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from firstpose.media.tracking import Tracked
 _PANELS = "yaw (degrees)", "pitch (degrees)", "roll (degrees)", "x (mm)", "y (mm)", "z (mm)"
 _MAX_IDS_IN_LEGEND = 10  # matplotlib's colours repeat after that
 _LEAST_SPANS = 10, 10, 10, 40, 40, 40  # or a still head's noise would fill its panel and look like movement
+_DRAWING = threading.Lock()  # matplotlib is not safe on several threads
 
 
 class PlotWriter:
@@ -31,6 +33,10 @@ class PlotWriter:
             samples.extend([self._end_s, face["yaw_deg"], face["pitch_deg"], face["roll_deg"], *face["translation_mm"]])
 
     def close(self) -> None:
+        with _DRAWING:
+            self._draw()
+
+    def _draw(self) -> None:
         figure = Figure((10, 9), layout="constrained")
         panels = figure.subplots(len(_PANELS), sharex=True)
         for face_id, samples in self._samples.items():

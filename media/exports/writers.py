@@ -16,6 +16,7 @@ TextFormat = Literal["jsonl", "csv", "openface"]
 TEXT_SUFFIXES: dict[str, TextFormat] = {".jsonl": "jsonl", ".ndjson": "jsonl", ".csv": "csv"}
 VIDEO_SUFFIXES = ".mp4", ".mov", ".mkv", ".avi"
 PLOT_SUFFIXES = ".png", ".svg", ".pdf"
+_SUFFIXES = *TEXT_SUFFIXES, *VIDEO_SUFFIXES, *PLOT_SUFFIXES
 
 
 class Writer(Protocol):
@@ -60,9 +61,12 @@ class TextWriter:
 
 
 def check_output_name(path: Path, style: TextStyle) -> None:
-    suffixes = [*TEXT_SUFFIXES, *VIDEO_SUFFIXES, *PLOT_SUFFIXES]
-    if path.suffix.lower() not in suffixes and style.format is None:
-        raise InputError(f"{path}: name it {', '.join(suffixes)}, or give --format")
+    if not has_known_suffix(path) and style.format is None:
+        raise InputError(f"{path}: name it {', '.join(_SUFFIXES)}, or give --format")
+
+
+def has_known_suffix(path: Path) -> bool:
+    return path.suffix.lower() in _SUFFIXES
 
 
 def is_video_name(path: Path) -> bool:

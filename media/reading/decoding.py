@@ -199,17 +199,28 @@ class Photo:
     def _tags(self) -> dict[int, Any]:
         """Absent or damaged metadata is no reason to refuse the picture."""
         tags: dict[int, Any] = {}
+        if self._header is None and not (self._jpeg and self._jpeg.exif):  # a webcam's frame, whose time counts
+            return tags
         with suppress(Exception):
-            if self._jpeg is not None and self._jpeg.exif:
-                exif = Image.Exif()
-                exif.load(self._jpeg.exif)
-            elif self._header is None or (self.format == "PNG" and b"eXIf" not in self._data):
-                return tags  # Pillow would decode a whole PNG to look for more
-            else:
-                exif = self._header.getexif()
+            exif = self._exif()
             tags[ExifTags.Base.Orientation] = exif.get(ExifTags.Base.Orientation)
             tags = exif.get_ifd(ExifTags.IFD.Exif) | tags
         return tags
+
+    def _exif(self) -> Image.Exif:
+        """Not Pillow's `getexif`, which also believes the XMP orientation that editors leave behind."""
+        exif = Image.Exif()
+        if self._header is None:
+            exif.load(b"" if self._jpeg is None else self._jpeg.exif)
+        elif self.format == "TIFF":
+            return self._header.getexif()
+        elif self.format == "PNG" and "exif" not in self._header.info and b"eXIf" in self._data:
+            whole = self._opened_by_pillow()
+            whole.load()  # the chunk follows the pixels
+            exif.load(whole.info.get("exif", b""))
+        else:
+            exif.load(self._header.info.get("exif") or b"")
+        return exif
 
     def _opened_by_pillow(self) -> Image.Image:
         _, module, name = _PILLOW_FORMATS[self.format]
@@ -241,6 +252,8 @@ class Photo:
         if not is_transparent:
             return as_8_bit(pixels)
         if pixels.shape[2:] == (4,):
+            if self.format == "BMP" and not pixels[..., 3].any():  # how many programs write an unused fourth byte
+                pixels[..., 3] = 255
             return flattened(pixels, colour)
         return self._pixels_by_pillow(colour, is_transparent)  # OpenCV drops a grey picture's transparency
 

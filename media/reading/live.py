@@ -18,6 +18,7 @@ _RETRY_S = 0.5
 _FIRST_FRAME_S = 5.0  # cameras take a second or two to start
 _SILENCE_S = 1.0  # a webcam in the dark still gives five frames a second
 _POLL_S = 0.1  # how soon a request to stop is seen
+_SILENT = "the video source gives no frames; reconnecting. Is it unplugged, or in use by another program?"
 _log = logging.getLogger("firstpose")
 
 
@@ -36,7 +37,7 @@ def live_moments(
                 continue
             if is_silent != (moment.picture is None):
                 is_silent = not is_silent
-                _log.warning("the video source stopped; reconnecting" if is_silent else "the video source is back")
+                _log.warning(_SILENT if is_silent else "the video source is back")
             due_s = time.monotonic() + _SILENCE_S
             yield moment
     finally:

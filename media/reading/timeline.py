@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from .feed import Moment, Picture
 
-_CLOCK_RESET_S = 1.0  # a step back by more than this is where two recordings were joined
+_LONGEST_STEP_BACK_S = 1.0  # by a frame that damage has put out of order
 _LEAST_STEP_S = 0.001
 _MORE_THAN_A_FIELD = 0.75  # of a frame; interlaced video may have a packet for each half
 _LONGEST_GAP_FRAMES = 10**5  # a longer one is a damaged timestamp
@@ -35,7 +35,7 @@ class Timeline:
 
     def up_to_picture(self, picture: Picture, own_s: float | None, is_key_frame: bool) -> Iterator[Moment]:
         """The frames that were lost before this picture, and then its own."""
-        time_s = self._time_for(own_s)
+        time_s = self._time_for(own_s, is_key_frame)
         yield from self._lost_before(time_s)
         if is_key_frame:
             self._is_after_damage = False
@@ -53,11 +53,13 @@ class Timeline:
             self.note_damage()
             yield from self._lost_before(last_s + 1 / self._fps)
 
-    def _time_for(self, own_s: float | None) -> float:
+    def _time_for(self, own_s: float | None, is_key_frame: bool) -> float:
         if own_s is None:  # raw streams have no times
             return self._due_s
         is_first = self._starts_at_first_frame and self._number == 0 and not self._is_after_damage
-        if self._origin_s is None or is_first or own_s - self._origin_s < self._last_s - _CLOCK_RESET_S:
+        earliest_s = self._last_s if is_key_frame else self._last_s - _LONGEST_STEP_BACK_S
+        # Time starts again where two recordings were joined.
+        if self._origin_s is None or is_first or own_s - self._origin_s < earliest_s:
             self._origin_s = own_s - self._due_s
         return max(own_s - self._origin_s, self._last_s + _LEAST_STEP_S, 0.0)
 

@@ -2,7 +2,6 @@
 
 import errno
 import math
-from collections import deque
 from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import Any
@@ -10,12 +9,12 @@ from urllib.parse import urlsplit
 
 import av
 from av.container import InputContainer
-from av.video.reformatter import VideoReformatter
 
 from firstpose.errors import InputError
 from firstpose.frame import MAX_PIXELS
 
 from .feed import Feed, Moment, believable_fps
+from .losses import LossFinder
 from .sound import Sound
 from .timeline import Timeline
 from .video_pictures import VideoPicture, orientation_of
@@ -31,7 +30,6 @@ _INDEXED_FORMATS = {
 }  # they state their length; the others' is a guess from the file's size
 _LENGTH_TOLERANCE_S = 0.25  # muxers round the length, and may count the sound's padding
 _MAX_READ_FAILURES = 100  # in a row; a demuxer that has lost its place needs a few tries to find the next packet
-_MATROSKA_OVERHEAD_BYTES = 128  # a cluster's and a block's headers take under 64
 
 
 class Video:
@@ -55,7 +53,6 @@ class Video:
         self._decoder.thread_count = n_threads
         # Each thread that works on a frame of its own adds a frame of delay.
         self._decoder.thread_type = "SLICE" if self.is_live else "AUTO"
-        self._reformatter = VideoReformatter()
         # A container's pixel shape overrides the frames' own, which may change from frame to frame.
         stated_aspect = _ratio(stream.sample_aspect_ratio)
         self._container_aspect = None if stated_aspect == _ratio(self._decoder.sample_aspect_ratio) else stated_aspect
@@ -69,7 +66,7 @@ class Video:
         self._start_s = None if stream.start_time is None else _seconds(stream.start_time, stream)
         self._last_packet_s = -math.inf
         self._sound: Sound | None = None
-        self._damage_times_s: deque[float] = deque()  # on the packets' clock, of damage that no frame has yet passed
+        self._losses = LossFinder(self._format, self.fps)
 
     @property
     def is_live(self) -> bool:
@@ -108,8 +105,8 @@ class Video:
                 continue
             stamp = frame.best_effort_timestamp
             own_s = None if stamp is None else _seconds(stamp, self._stream)
-            while self._damage_times_s and (own_s is None or self._damage_times_s[0] <= own_s):
-                self._damage_times_s.popleft()
+            while self._losses.times_s and (own_s is None or self._losses.times_s[0] <= own_s):
+                self._losses.times_s.popleft()
                 timeline.note_damage()
             if frame.key_frame or not orientation:
                 orientation = orientation_of(frame)
@@ -117,7 +114,7 @@ class Video:
 
         if not orientation:
             raise InputError(f"{_label(self._source)} holds no frame that can be decoded")
-        if self._damage_times_s:
+        if self._losses.times_s:
             timeline.note_damage()
         yield from timeline.up_to_end(self._last_packet_s)
         if timeline.first_damage_s is not None:
@@ -144,30 +141,20 @@ class Video:
     def _video_packets(self) -> Iterator["av.Packet[Any] | None"]:
         """Ends with the None that empties the decoder."""
         end_s = -math.inf  # of any stream
-        last_video_s = None
-        next_byte = None
-        n_skipped_bytes = 0
         for packet in self._packets():
             tick_s = _ratio(packet.time_base) or 0.0
             stamp = packet.dts if packet.pts is None else packet.pts
             time_s = -math.inf if stamp is None else stamp * tick_s
             end_s = max(end_s, time_s + (packet.duration or 0) * tick_s)
-            if packet.pos is not None:
-                n_skipped_bytes += 0 if next_byte is None else max(0, packet.pos - next_byte - _MATROSKA_OVERHEAD_BYTES)
-                next_byte = packet.pos + packet.size
-            if self._sound is not None and packet.stream_index == self._sound.stream.index:
+            is_video = packet.stream_index == self._stream.index
+            self._losses.see(packet, time_s, is_video)
+            if is_video:
+                if not packet.is_discard:  # as the frames are that an editor has trimmed off
+                    self._last_packet_s = time_s if packet.is_keyframe else max(self._last_packet_s, time_s)
+                yield packet
+            elif self._sound is not None and packet.stream_index == self._sound.stream.index:
                 self._sound.add(packet)
-            if packet.stream_index != self._stream.index:
-                continue
-            # Matroska's reader passes over damage without a word. It shows as a gap in both the bytes and the times.
-            is_after_gap = last_video_s is not None and time_s - last_video_s > 1.5 / self.fps
-            if packet.is_corrupt or (self._format == "matroska" and n_skipped_bytes and is_after_gap):
-                self._damage_times_s.append(time_s)
-            last_video_s = time_s
-            if not packet.is_discard:  # as the frames are that an editor has trimmed off
-                self._last_packet_s = max(self._last_packet_s, time_s)
-            n_skipped_bytes = 0
-            yield packet
+        self._losses.finish()
         yield None
         self._check_length(end_s)
 
@@ -187,7 +174,7 @@ class Video:
                 if not isinstance(error, av.InvalidDataError) or n_failures > _MAX_READ_FAILURES:
                     self.problems.append(f"it could not be read to its end: {error.strerror}")
                     return
-                self._damage_times_s.append(-math.inf)
+                self._losses.times_s.append(-math.inf)
 
     def _check_length(self, end_s: float) -> None:
         stated_s = (self._container.duration or 0) / av.time_base
@@ -206,7 +193,7 @@ class Video:
                 aspect = 1.0
         if frame.width * frame.height * max(aspect, 1 / aspect) > MAX_PIXELS:
             raise InputError(f"{_label(self._source)} is over the limit of {MAX_PIXELS // 10**6} megapixels a frame")
-        return VideoPicture(frame, orientation, aspect, self._reformatter)
+        return VideoPicture(frame, orientation, aspect)
 
     @property
     def _format(self) -> str:

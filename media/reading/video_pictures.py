@@ -4,7 +4,7 @@ import av
 import cv2
 import numpy as np
 from av.video.plane import VideoPlane
-from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
+from av.video.reformatter import ColorRange, Colorspace
 
 from .feed import ArrayPicture, Planes
 from .pixels import as_8_bit, as_bgr, turned_upright
@@ -25,14 +25,11 @@ _ORIENTATIONS = {
 
 
 class VideoPicture:
-    """`pixel_aspect` is a stored pixel's width over its height. The reformatter keeps its tables between frames."""
+    """`pixel_aspect` is a stored pixel's width over its height."""
 
-    def __init__(
-        self, frame: av.VideoFrame, orientation: int, pixel_aspect: float, reformatter: VideoReformatter
-    ) -> None:
+    def __init__(self, frame: av.VideoFrame, orientation: int, pixel_aspect: float) -> None:
         self._frame = frame
         self._orientation = orientation
-        self._reformatter = reformatter
         # Stretch one side rather than shrink the other, so that no detail is lost.
         self._stretch = max(pixel_aspect, 1), max(1 / pixel_aspect, 1)
 
@@ -41,12 +38,12 @@ class VideoPicture:
             return self._as_shown(array_of(self._frame.planes[0]))
         if self._frame.format.name in _DEEP_GREY:
             return self._as_shown(as_8_bit(self._frame.to_ndarray()))
-        return self._as_shown(array_of(self._reformatter.reformat(self._frame, format="gray").planes[0]))
+        return self._as_shown(array_of(self._frame.reformat(format="gray").planes[0]))
 
     def bgr(self) -> np.ndarray:
         if self._frame.format.name in _DEEP_GREY:
             return as_bgr(self.for_engine())
-        converted = self._reformatter.reformat(self._frame, format="bgr24")
+        converted = self._frame.reformat(format="bgr24")
         return np.ascontiguousarray(self._as_shown(converted.to_ndarray()))
 
     def planes(self) -> Planes:
@@ -55,9 +52,7 @@ class VideoPicture:
             return ArrayPicture(self.for_engine()).planes()
         if frame.format.name != "yuv420p" or frame.color_range == ColorRange.JPEG:
             matrix = Colorspace.ITU601 if frame.format.is_rgb else None
-            frame = self._reformatter.reformat(
-                frame, format="yuv420p", dst_colorspace=matrix, dst_color_range=ColorRange.MPEG
-            )
+            frame = frame.reformat(format="yuv420p", dst_colorspace=matrix, dst_color_range=ColorRange.MPEG)
         y, u, v = (self._as_shown(array_of(plane)) for plane in frame.planes)
         return Planes(y, u, v, {tag: getattr(frame, tag) for tag in ("colorspace", "color_primaries", "color_trc")})
 

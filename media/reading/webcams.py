@@ -106,6 +106,8 @@ class Webcam:
                 if not is_read:
                     return
                 yield ArrayPicture(image)
+        except cv2.error:  # OpenCV raises on the empty JPEG that a failing camera sends
+            return
         finally:
             self._release(capture)
 

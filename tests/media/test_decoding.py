@@ -233,3 +233,17 @@ assert (dict(os.environ), PIL.Image.MAX_IMAGE_PIXELS) == before[1:]
 assert "HEIF" not in PIL.Image.OPEN
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_a_bmp_whose_alpha_is_all_zero_is_opaque(frame):
+    data = cv2.imencode(".bmp", np.dstack([frame, np.zeros_like(frame[..., 0])]))[1].tobytes()
+    np.testing.assert_array_equal(Photo(data).decode(colour=True), frame)
+
+
+def test_only_exif_turns_a_picture_and_it_may_follow_a_pngs_pixels(picture):
+    small, exif = picture.resize((40, 30)), Image.Exif()
+    assert Photo(saved(small, "WEBP", xmp=b'<x tiff:Orientation="6"/>')).decode().shape == (30, 40)
+    exif[ExifTags.Base.Orientation] = 6
+    data = saved(small, "PNG", exif=exif)
+    start, end = data.index(b"eXIf") - 4, data.index(b"IDAT") - 4
+    assert Photo(data[:start] + data[end:-12] + data[start:end] + data[-12:]).decode().shape == (40, 30)

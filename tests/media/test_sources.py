@@ -56,6 +56,12 @@ def test_a_mode_that_is_lacking_is_named(run, monkeypatch, caplog):
     assert "it gives 1280x720 at 10 frames a second YUYV" in caplog.text
 
 
+def test_a_recording_that_never_started_leaves_no_file(run, monkeypatch, tmp_path):
+    plug_in(monkeypatch, webcam("C920", 1))
+    run("track", 0, "-o", "a.csv", "-o", "a.mp4", "--follow", "900,900", status=1)
+    assert not list(tmp_path.iterdir())
+
+
 def test_a_calibration_selects_its_own_mode(run, monkeypatch):
     plug_in(monkeypatch, webcam("C920", 1))
     save_camera(Camera.from_fov(1280, 720, 78, "calibrated"), "camera.yaml")

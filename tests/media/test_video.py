@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 from fractions import Fraction
@@ -59,15 +60,16 @@ def test_joined_recordings_keep_each_ones_shape_and_time_runs_on(tmp_path):
 
     wide, tall = small_scene(), small_scene()[:, 70:250].copy()
     parts = [
-        encode(tmp_path / "1.ts", [wide] * 40),
-        encode(tmp_path / "2.ts", [tall] * 40),
-        encode(tmp_path / "3.ts", [cv2.resize(wide, (160, 240), interpolation=cv2.INTER_AREA)] * 40, prepare=squeeze),
+        encode(tmp_path / "1.ts", [wide] * 50),
+        encode(tmp_path / "2.ts", [tall] * 20),
+        encode(tmp_path / "3.ts", [cv2.resize(wide, (160, 240), interpolation=cv2.INTER_AREA)] * 10, prepare=squeeze),
     ]
     (tmp_path / "a.ts").write_bytes(b"".join(part.read_bytes() for part in parts))
-    moments, _ = read(tmp_path / "a.ts", n_threads=2)
-    for index, image in (0, wide), (39, wide), (40, tall), (79, tall), (80, wide), (119, wide):
+    moments, problems = read(tmp_path / "a.ts", n_threads=2)
+    assert problems == []
+    for index, image in (0, wide), (49, wide), (50, tall), (69, tall), (70, wide), (79, wide):
         assert_shows(moments[index].picture, image)
-    assert [moment.timestamp_s for moment in moments] == pytest.approx(np.arange(120) / 30, abs=1e-3)
+    assert [moment.timestamp_s for moment in moments] == pytest.approx(np.arange(80) / 30, abs=1e-3)
 
 
 @pytest.mark.parametrize(
@@ -104,6 +106,19 @@ def test_a_pause_in_a_variable_rate_is_no_damage(tmp_path, suffix):
     times_s = [0, 0.033, 0.1, 0.9, 0.933, 2.0]
     moments, problems = read(encode(tmp_path / f"a{suffix}", sliding(6), times_s=times_s, sound="aac"))
     assert ([moment.timestamp_s for moment in moments], problems) == (pytest.approx(times_s, abs=1e-3), [])
+
+
+def test_a_pause_in_a_browsers_recording_with_alpha_is_no_damage(tmp_path):
+    noise = np.random.default_rng(0).integers(0, 255, (3, 48, 64, 4), np.uint8)
+    options = {"auto-alt-ref": "0", "pixel_format": "yuva420p", "times_s": [0, 0.033, 0.5]}
+    assert read(encode(tmp_path / "a.webm", noise, "libvpx", **options))[1] == []
+
+
+@pytest.mark.skipif(not shutil.which("mkvmerge"), reason="needs mkvmerge, from MKVToolNix")
+def test_sound_packed_several_packets_to_a_block_is_no_damage(tmp_path):
+    source = encode(tmp_path / "a.mp4", sliding(40), sound="aac", preset="veryfast")
+    subprocess.run(["mkvmerge", "--quiet", "--output", tmp_path / "a.mkv", source], check=True)
+    assert read(tmp_path / "a.mkv")[1] == []
 
 
 @pytest.mark.parametrize("n_threads", [1, 3])

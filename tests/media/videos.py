@@ -45,7 +45,7 @@ def encode(
         prepare(stream)
         audio = container.add_stream(sound, 48000, layout="mono") if sound else None
         for image, time_s in zip(frames, times_s, strict=True):
-            frame = av.VideoFrame.from_ndarray(image, "bgr24" if image.ndim == 3 else pixel_format)
+            frame = av.VideoFrame.from_ndarray(image, {(3,): "bgr24", (4,): "bgra", (): pixel_format}[image.shape[2:]])
             frame.pts = round(time_s / encoder.time_base)
             container.mux(stream.encode(frame))
         container.mux(stream.encode(None))
