@@ -28,7 +28,8 @@ from firstpose.media.reading.decoding import is_image_name
 from firstpose.media.reading.feed import USUAL_FPS
 from firstpose.media.recording import Outcome, Recorder
 from firstpose.media.sources import WebcamOptions, open_feed
-from firstpose.media.studies import NAME, Study, videos_in
+from firstpose.media.studies import Study
+from firstpose.media.study_plan import NAME, videos_in
 from firstpose.media.tracking import Tracked, Tracker
 
 from . import shared
@@ -213,7 +214,7 @@ def _track_study(study: Study, n_workers: int) -> bool:
             if report.problem:
                 shared.tell(f"error: {report.video.path}: {report.problem}", style="red")
     totals = ", ".join(f"{count} {status}" for status, count in counts.items())
-    shared.tell(f"Videos: {totals}. The summary is in {study.summary_path}")
+    shared.tell(f"Videos: {totals}. The summary is in {study.summary.path}")
     if counts["pending"]:
         shared.tell("The same command does the rest.")
     return counts["done"] + counts["done before"] == len(study.videos)

@@ -3,12 +3,14 @@
 import math
 from collections import deque
 from contextlib import suppress
+from fractions import Fraction
 from typing import Any, NamedTuple
 
 import av
 
 RATE_HZ = 48000
 _LEAD_IN_S = 0.1  # AAC needs a packet or two from before its start
+_LEAST_PAUSE_S = 0.05  # a smaller gap is a container's rounding of the times
 
 
 class Piece(NamedTuple):
@@ -29,6 +31,7 @@ class Sound:
         self.layout = "mono" if decoder.layout.nb_channels == 1 else "stereo"
         self._start_s = start_s
         self._last_s = -math.inf
+        self._next_sample: int | None = None
         self._queues: list[deque[Piece]] = []
         self._resamplers: dict[tuple[str, str, int], av.AudioResampler] = {}
 
@@ -45,11 +48,11 @@ class Sound:
             return
         self._last_s = time_s
         packet.pts = packet.dts = round(time_s / float(packet.time_base))
-        contents = [packet] if self.is_aac else self._decoded(packet)
+        contents = [packet] if self.is_aac else self._decoded(packet, time_s)
         for queue in self._queues:
             queue.extend(Piece(time_s, content) for content in contents)
 
-    def _decoded(self, packet: "av.Packet[Any]") -> list[av.AudioFrame]:
+    def _decoded(self, packet: "av.Packet[Any]", time_s: float) -> list[av.AudioFrame]:
         frames = []
         with suppress(av.FFmpegError):  # damaged sound is left out
             for frame in self.stream.decode(packet):
@@ -57,4 +60,10 @@ class Sound:
                 if kind not in self._resamplers:
                     self._resamplers = {kind: av.AudioResampler("fltp", self.layout, RATE_HZ)}
                 frames += self._resamplers[kind].resample(frame)
+        if self._next_sample is None or time_s - self._next_sample / RATE_HZ > _LEAST_PAUSE_S:
+            self._next_sample = round(time_s * RATE_HZ)
+        for frame in frames:
+            frame.time_base = Fraction(1, RATE_HZ)
+            frame.pts = self._next_sample
+            self._next_sample += frame.samples
         return frames

@@ -4,10 +4,10 @@ import math
 from collections.abc import Iterator
 
 from .feed import Moment, Picture
+from .losses import MORE_THAN_A_FIELD
 
 _LONGEST_STEP_BACK_S = 1.0  # by a frame that damage has put out of order
 _LEAST_STEP_S = 0.001
-_MORE_THAN_A_FIELD = 0.75  # of a frame; interlaced video may have a packet for each half
 _LONGEST_GAP_FRAMES = 10**5  # a longer one is a damaged timestamp
 
 
@@ -49,7 +49,7 @@ class Timeline:
         if self._origin_s is None or not math.isfinite(last_packet_s):
             return
         last_s = last_packet_s - self._origin_s
-        if last_s - self._last_s > _MORE_THAN_A_FIELD / self._fps:
+        if last_s - self._last_s > MORE_THAN_A_FIELD / self._fps:
             self.note_damage()
             yield from self._lost_before(last_s + 1 / self._fps)
 

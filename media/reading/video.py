@@ -66,7 +66,7 @@ class Video:
         self._start_s = None if stream.start_time is None else _seconds(stream.start_time, stream)
         self._last_packet_s = -math.inf
         self._sound: Sound | None = None
-        self._losses = LossFinder(self._format, self.fps)
+        self._losses = LossFinder(self._format, self._decoder.name, self.fps)
 
     @property
     def is_live(self) -> bool:
@@ -105,8 +105,7 @@ class Video:
                 continue
             stamp = frame.best_effort_timestamp
             own_s = None if stamp is None else _seconds(stamp, self._stream)
-            while self._losses.times_s and (own_s is None or self._losses.times_s[0] <= own_s):
-                self._losses.times_s.popleft()
+            if self._losses.has_loss_before(own_s):
                 timeline.note_damage()
             if frame.key_frame or not orientation:
                 orientation = orientation_of(frame)
@@ -114,7 +113,7 @@ class Video:
 
         if not orientation:
             raise InputError(f"{_label(self._source)} holds no frame that can be decoded")
-        if self._losses.times_s:
+        if self._losses.has_loss_before(None):
             timeline.note_damage()
         yield from timeline.up_to_end(self._last_packet_s)
         if timeline.first_damage_s is not None:
@@ -174,7 +173,7 @@ class Video:
                 if not isinstance(error, av.InvalidDataError) or n_failures > _MAX_READ_FAILURES:
                     self.problems.append(f"it could not be read to its end: {error.strerror}")
                     return
-                self._losses.times_s.append(-math.inf)
+                self._losses.note_unreadable_packet()
 
     def _check_length(self, end_s: float) -> None:
         stated_s = (self._container.duration or 0) / av.time_base
@@ -203,8 +202,9 @@ class Video:
 def _opened(source: Path | str) -> InputContainer:
     try:
         timeout_s = None if isinstance(source, Path) else _NETWORK_TIMEOUT_S
-        # Times that FFmpeg invents for an AVI with B-frames are out of order.
-        return av.open(source, "r", container_options={"fflags": "-genpts"}, timeout=timeout_s)
+        # Both are for AVI. The times that FFmpeg invents for B-frames are out of order, and unless it reads by the
+        # index, frames lost to damage move all later ones earlier.
+        return av.open(source, "r", container_options={"fflags": "-genpts+sortdts"}, timeout=timeout_s)
     except av.FFmpegError as error:
         is_unknown = isinstance(error, av.InvalidDataError | av.EOFError)
         cause = "it is not a video, or its recording was never finished" if is_unknown else error.strerror

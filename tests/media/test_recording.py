@@ -39,11 +39,14 @@ def tone_start_s(path):
 
 
 @pytest.mark.parametrize(
-    ("name", "sound"), [("a.mp4", "aac"), ("a.mkv", "libopus"), ("a.mov", "pcm_s16le"), ("a.ts", "mp2")]
+    ("name", "sound"),
+    [("a.mp4", "aac"), ("a.mkv", "libopus"), ("a.mov", "pcm_s16le"), ("a.ts", "mp2"), ("a.avi", "libmp3lame")],
 )
 def test_drawn_video_is_h264_with_the_sources_timing_and_sound(run, tmp_path, name, sound):
-    times_s = [0, 0.04, 0.3, 0.34, 0.7, 0.74, 0.9]
+    times_s = [number / 30 for number in (0, 1, 9, 10, 21, 22, 27)]
     run("track", encode(tmp_path / name, sliding(7), times_s=times_s, sound=sound), "-o", "b.mp4", "-o", "b.mkv")
+    if name == "a.avi":  # its muxer has moved the frames, to make room for the sound's lead-in
+        times_s = [frame.timestamp_s for frame in open_source(name).frames]
     for drawn in "b.mp4", "b.mkv":
         with av.open(drawn) as container:
             decoder = container.streams.video[0].codec_context

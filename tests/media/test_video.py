@@ -131,6 +131,8 @@ def test_sound_packed_several_packets_to_a_block_is_no_damage(tmp_path):
         ("a.mkv", "libx264", 7, {}),
         ("a.ts", "libx264", 0, {}),
         ("a.webm", "libvpx", 7, {"deadline": "realtime"}),
+        ("a.flv", "libx264", 16, {}),
+        ("a.avi", "mjpeg", 8, {"pixel_format": "yuvj420p", "qmax": "3"}),
         ("a.avi", "mjpeg", 0, {"pixel_format": "yuvj420p", "qmax": "3"}),
     ],
 )
