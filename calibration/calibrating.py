@@ -114,7 +114,7 @@ def calibrate_video(
     source : Source
         From `firstpose.media.open_source`.
     board, fisheye, mirrored
-        As for `calibrate`. Without a board, the first whole chessboard that is sharp and close is taken.
+        As for `calibrate`. Without a board, the largest whole chessboard that is seen is taken.
     tell : callable
         Gets the number of views so far, and advice for the person who holds the board.
 
@@ -130,6 +130,7 @@ def calibrate_video(
     views: list[BoardView] = []
     signatures: list[np.ndarray] = []
     objections = Counter[tuple[Reason, str]]()
+    is_size_open = board is None
     due_s = -math.inf
     for frame in source.frames:
         if frame.timestamp_s < due_s:
@@ -138,6 +139,10 @@ def calibrate_video(
         # With no preview to watch, people take left and right as their own, as in a mirror.
         verdict = judge_frame(f"frame {frame.number}", grey_of(frame.image), board, signatures, not mirrored)
         advice = verdict.advice
+        if is_size_open and _is_larger(verdict.finding, board):  # a hand hid a whole row of the first views
+            board = None
+            views.clear()
+            signatures.clear()
         if verdict.finding.view is None or verdict.signature is None:
             objections[verdict.reason, advice] += 1
         else:
@@ -158,6 +163,13 @@ def calibrate_video(
         _, advice = max(objections, key=lambda objection: (objection[0] != "no_board", objections[objection]))
         raise CalibrationError(f"{len(views)} of {len(views) + objections.total()} frames can be used. {advice}")
     return _solved(views, board, fisheye, mirrored, {})
+
+
+def _is_larger(finding: Finding, board: Board | None) -> bool:
+    """Whether a picture shows, in place of `board`, a whole chessboard with more corners."""
+    if board is None or finding.board is None or finding.instead is None:
+        return False
+    return len(finding.board.corners_mm) > len(board.corners_mm)
 
 
 def _named(entry: Picture | tuple[str, Picture], number: int, taken: dict[str, Finding]) -> tuple[str, Picture]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 LEAST_CORNERS = 8
+EDGE_SHARE = 0.15  # an edge counts as reached within this; an A4 print's corners get there while all of it is in view
 LEAST_SPAN = 0.2  # a smaller board shows too little perspective: at 640x480, an A4 print beyond about 90 cm
 
 
@@ -40,6 +41,12 @@ class BoardView:
     def square_px(self) -> float:
         """The usual distance from one corner to the next."""
         return float(np.median(np.linalg.norm(np.diff(self.image_px, axis=0), axis=1)))
+
+    @property
+    def edge_gaps(self) -> np.ndarray:
+        """From the corners to the picture's left, top, right and bottom edge, as shares of its width or height."""
+        shares = self.image_px / self.size
+        return np.concatenate([shares.min(0), 1 - shares.max(0)])
 
     def only(self, which: np.ndarray | slice) -> "BoardView":
         """This view with some of its corners."""

@@ -79,7 +79,7 @@ def parse_document(data: bytes) -> Any:
         return parse_ros_ini(text)
     if is_colmap(text):
         return parse_colmap(text)
-    return _parse_yaml(text)  # which JSON is too
+    return _parse_yaml(text, has_tabs=b"\n\t" in data)  # JSON is YAML too
 
 
 def _plain_text(data: bytes) -> str:
@@ -88,7 +88,8 @@ def _plain_text(data: bytes) -> str:
     # Character by character, because normalising a run of accents takes the square of its length.
     ordinary = {ord(character): unicodedata.normalize("NFKC", character)[0] for character in set(text)}
     ordinary |= {0x2212: "-", 0x201C: '"', 0x201D: '"', 0x200B: "", 0xFEFF: "", 0x1A: ""}
-    return re.sub(r"\r\n?", "\n", text.translate(ordinary)).expandtabs(4)
+    text = re.sub(r"\r\n?", "\n", text.translate(ordinary)).expandtabs(4)
+    return re.sub(r"(?m)^```.*", "", text)  # the fence round a pasted block
 
 
 def _too_much() -> InputError:
@@ -99,13 +100,16 @@ def _damaged(line: int | None = None) -> InputError:
     return InputError(f"it is damaged{f' near line {line}' if line else ''}, or is not a camera file")
 
 
-def _parse_yaml(text: str) -> Any:
-    # OpenCV 4's version line, the comments in OpenCV's JSON and the fence of a pasted block are not YAML.
-    events = yaml.parse(re.sub(r"(?m)^ *(%YAML|//|```).*", "", text), _YAML_LOADER)
+def _parse_yaml(text: str, has_tabs: bool) -> Any:
+    # OpenCV 4's version line, and the comments in OpenCV's JSON, are not YAML.
+    events = yaml.parse(re.sub(r"(?m)^ *(%YAML|//).*", "", text), _YAML_LOADER)
     try:
         documents = [document for document in _YamlBuilder(events).documents() if document]
     except yaml.MarkedYAMLError as error:
-        raise _damaged(error.problem_mark.line + 1 if error.problem_mark else None) from error
+        damaged = _damaged(error.problem_mark.line + 1 if error.problem_mark else None)
+        if has_tabs and not text.lstrip().startswith("{"):
+            raise InputError(f"{damaged}; indent it with spaces, not tabs") from error
+        raise damaged from error
     except yaml.YAMLError as error:
         raise _damaged() from error
     return documents[0] if len(documents) == 1 else documents

@@ -55,7 +55,7 @@ def find_board(name: str, grey: np.ndarray, board: Board | None) -> Finding:
         if board is None and grid.is_whole and grid.contrasts.size >= _SURELY_A_BOARD_CORNERS:
             break
 
-    markers = _describe_markers(grey)
+    markers = _describe_markers(grey, board)
     if markers is not None:
         return Finding(instead=markers)
     if not others:
@@ -112,22 +112,23 @@ def _enlarged(corners_px: np.ndarray, small: np.ndarray, grey: np.ndarray) -> np
 
 def _describe_other(seen: Board, wanted: Board) -> str:
     if wanted.charuco:
-        return f"there is a {seen}, with no markers that can be read"
+        return f"there is a {seen}, with no markers that can be read: bring it closer, and hold it still"
     counted_squares = sorted(seen.n_squares) == sorted((wanted.columns, wanted.rows))
     cure = "count inner corners, where four squares meet, not squares" if counted_squares else "give that size, or auto"
     return f"there is a chessboard of {seen.columns}x{seen.rows}: {cure}"
 
 
-def _describe_markers(grey: np.ndarray) -> str | None:
+def _describe_markers(grey: np.ndarray, wanted: Board | None) -> str | None:
     small = _shrunken(grey, _MARKER_SIDE_PX)
     for name in _DICTIONARIES:
         detector = cv2.aruco.ArucoDetector(cv2.aruco.getPredefinedDictionary(getattr(cv2.aruco, name)))
         ids = detector.detectMarkers(small)[1]
         if ids is not None and len(ids) >= _LEAST_MARKERS:
-            return (
-                f"there is a ChArUco board with markers 0 to {ids.max()} of {name}; it needs that dictionary, its "
-                "columns and rows of squares in that order, and its marker size. A plain chessboard needs nothing"
-            )
+            seen = f"there is a ChArUco board with markers 0 to {ids.max()} of {name}"
+            needs = "that dictionary, its columns and rows of squares in that order, and its marker size"
+            if wanted is not None and wanted.charuco:
+                return f"{seen}. If it is close and sharp, check that you gave {needs}"
+            return f"{seen}, which must be asked for as one, with {needs}. A plain chessboard needs nothing"
     return None
 
 

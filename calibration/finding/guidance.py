@@ -7,7 +7,7 @@ import numpy as np
 
 from firstpose.calibration.boards import Board
 from firstpose.calibration.solving.selection import is_square_on, placement
-from firstpose.calibration.views import LEAST_SPAN, BoardView
+from firstpose.calibration.views import EDGE_SHARE, LEAST_SPAN, BoardView
 
 from . import corners
 from .detection import Finding, find_board
@@ -16,15 +16,14 @@ Reason = Literal["kept", "no_board", "other_board", "too_far", "moving", "soft",
 Edge = Literal["left", "top", "right", "bottom"]
 
 WANTED_VIEWS = 15
-SIGNATURE_LENGTH = 9  # a view's placement, then its corners' distance from each edge as a share of the picture
+SIGNATURE_LENGTH = 9  # a view's placement, then its edge gaps
 _ENOUGH_VIEWS = 20  # even with an empty edge: a circular fisheye's cannot be reached
 _EDGES: tuple[Edge, ...] = "left", "top", "right", "bottom"
-_EDGE_SHARE = 0.15  # an A4 print's corners get this near while all of it is still in view
 _DISTINCT_DISTANCE = 0.16  # between placements: a shift of a sixth of the picture
 _MOST_SQUARE_ON = 5
 # Blur as a standard deviation. Corners survive more, but motion also bends the board under a rolling shutter.
 _MOST_MOTION_SQUARES = 0.05
-_LEAST_MOTION_PX = 1.2  # sharp edges differ by this much with their direction
+_LEAST_MOTION_PX = 2.0  # a still camcorder's blur is oval by up to 1.9
 _MOTION_OVER_SOFTNESS = 1.2  # a round blur measures less oval than this
 _MOST_SOFTNESS_SQUARES = 0.15
 _BLUR_SAMPLES = 40
@@ -106,13 +105,12 @@ def _next_place(empty_edges: list[Edge], shown_mirrored: bool) -> str:
 
 
 def _signature(view: BoardView) -> np.ndarray:
-    shares = view.image_px / view.size
-    return np.concatenate([placement(view), shares.min(0), 1 - shares.max(0)])
+    return np.concatenate([placement(view), view.edge_gaps])
 
 
 def _empty_edges(taken: Sequence[np.ndarray]) -> list[Edge]:
     gaps = np.reshape(taken, (-1, SIGNATURE_LENGTH))[:, 5:].min(0, initial=1)
-    return [edge for edge, gap in zip(_EDGES, gaps, strict=True) if gap > _EDGE_SHARE]
+    return [edge for edge, gap in zip(_EDGES, gaps, strict=True) if gap > EDGE_SHARE]
 
 
 def _some_corners(view: BoardView) -> tuple[np.ndarray, np.ndarray]:

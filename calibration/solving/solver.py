@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from firstpose import Camera
-from firstpose.calibration.views import LEAST_CORNERS, LEAST_SPAN, BoardView
+from firstpose.calibration.views import EDGE_SHARE, LEAST_CORNERS, LEAST_SPAN, BoardView
 from firstpose.errors import InputError
 
 from .fitting import LensFit, fit_lens, folds_back
@@ -31,7 +31,7 @@ _MOST_STRAIN = 0.0035  # in simulation, a hand at 20 mm/s gives up to 0.002, and
 _NOTABLE_BOW = 0.01  # of the board's length: 2 mm on an A4 print
 _WIDE_CORNER_RADIUS = 0.85  # half the diagonal over the focal length; past it, a lens may be a fisheye
 _GOOD_N_VIEWS = 10
-_GOOD_COVERAGE = 0.6
+_GOOD_COVERAGE = 0.45  # a cross that reaches all four edges covers about half
 
 
 class CalibrationError(InputError):
@@ -196,13 +196,14 @@ def _check_certainty(fit: LensFit, views: list[BoardView]) -> None:
 
 def _refusal(fault: str, views: list[BoardView], is_bent: bool = False) -> CalibrationError:
     """The fault with its likeliest cure."""
+    cure = ""
     if _is_far(views):
-        cure = "The board is too small in the picture: bring it closer, until it spans half the width"
+        cure = " The board is too small in the picture: bring it closer, until it spans half the width."
     elif is_bent:
-        cure = "The board is bent: tape it to something flat and stiff, or show it on a screen"
-    else:
-        cure = "Bring the board close"
-    return CalibrationError(f"{fault}. {cure}. Take 10 to 20 views, tilted 30 to 45 degrees, each a different way")
+        cure = " The board is bent: tape it to something flat and stiff, or show it on a screen."
+    return CalibrationError(
+        f"{fault}.{cure} Take 10 to 20 views, close and tilted 30 to 45 degrees, each a different way"
+    )
 
 
 def _is_far(views: list[BoardView]) -> bool:
@@ -222,7 +223,8 @@ def _advice(fit: LensFit, views: list[BoardView], model: LensModel) -> list[str]
     if len(views) < _GOOD_N_VIEWS:
         advice.append("More views would fix the lens better: 10 to 20 are usual.")
     lens = np.array(list(fit.values.values()))
-    if coverage_of(views) < _GOOD_COVERAGE:
+    widest_gap = np.min([view.edge_gaps for view in views], axis=0).max()
+    if widest_gap > EDGE_SHARE or coverage_of(views) < _GOOD_COVERAGE:
         advice.append("The board missed much of the image, where distortion is a guess. Add views near the edges.")
     elif not model.is_fisheye and folds_back(model, lens, views[0].size):
         advice.append("The lens model does not reach the image's corners. Add views there.")

@@ -166,6 +166,12 @@ def test_a_video_gives_its_sharp_distinct_frames(photos, tmp_path):
     assert {int(view.name.split()[1]) % 3 for view in found.views} == {1}
 
 
+def test_a_first_frame_with_a_row_hidden_does_not_fix_the_boards_size(photos):
+    hidden = board_photo(TRUE, Board(8, 6), (0.3, 0.3, 0), (0, 0, 450))
+    frames = (SourceFrame(index, index, photo) for index, photo in enumerate([hidden, *photos[:7]]))
+    assert calibrate_video(Source(frames, 8, 1, is_live=False)).board == BOARD
+
+
 def test_a_live_camera_is_read_only_until_the_views_suffice():
     places_mm = [(x, y, 480) for x in (-160, -50, 50, 160) for y in (-120, 0, 120)] * 3
     leans = [(0.5 * np.cos(2.4 * index), 0.5 * np.sin(2.4 * index), 0) for index in range(36)]

@@ -50,6 +50,7 @@ JSON = json.dumps(camera_used(CAMERA), indent="\t")
     "resave",
     [
         str.encode,
+        lambda text: f"```yaml\n{text}\n```\n".encode(),
         lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
         lambda text: text.encode("utf-16"),
         lambda text: text.replace(": ", ":\u00a0").replace("{\n", "{\n  // a comment\n").encode(),
@@ -144,6 +145,7 @@ def test_a_file_with_several_cameras_asks_which():
     [
         ("", "empty"),
         (ROS[:120], "damaged"),
+        (ROS.replace("  rows", "\trows", 1), "spaces, not tabs"),
         (ROS.replace("image_height: 480", ""), "image size is missing"),
         (ROS.replace("520.5", "0").replace("521.25", "0"), "focal length is zero"),
         (ROS.replace("plumb_bob", "double_sphere"), "lens model 'doublesphere' is not supported"),
