@@ -1,0 +1,96 @@
+"""A face as it once looked, and as it would look from a view nearby."""
+
+import math
+from functools import lru_cache
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from firstpose._cascade.descent import REGION_MM_PER_PX
+from firstpose._geometry.lens_layout import make_lens
+from firstpose._geometry.view import View, view_of
+from firstpose._model.model import Model
+from firstpose._sampling.patch import GREY_SCALE, Region, sample_patch
+
+from .matching import Points, view_from_head
+
+_N_POINTS = 80  # 56 lost three in a hundred more of the turning, covered faces; 130 gained nothing
+_IMAGE_PX = 96
+_RELIEF_CELLS = 48
+_RELIEF_BLUR_CELLS = 1.0
+_N_SKULL_POINTS = 4000  # two or more for each cell of the relief
+_SKULL_CENTRE_MM, _SKULL_RADII_MM = (0.0, -40.0, 73.0), (72.0, 88.0, 86.0)  # an adult's, from the pivot
+_SURROUND_MM = 50.0  # the depth of hair, ears and neck behind the pivot
+_FAR_MM = 1e4  # from here a view has no perspective
+_SPAN_MM = _IMAGE_PX * REGION_MM_PER_PX
+_TICKS_PX = np.arange(_IMAGE_PX, dtype=np.float32) - (_IMAGE_PX - 1) / 2
+_FAR_LENS = make_lens(*[_FAR_MM / REGION_MM_PER_PX] * 2, *[(_IMAGE_PX - 1) / 2] * 2)
+
+
+class Surface(NamedTuple):
+    """The mean head, from its pivot."""
+
+    cloud_mm: np.ndarray  # (3, points) float32: the face and the skull, densely enough to fill a depth map
+    points: Points  # evenly spread over the face
+
+
+class Snapshot(NamedTuple):
+    """The pixels round a head, and the view that they show."""
+
+    region: Region
+    view: View
+
+
+@lru_cache(4)
+def surface_of(model: Model) -> Surface:
+    mesh_mm = model.body.mesh_mm - model.body.pivot_mm
+    chosen = [int(mesh_mm[:, 2].argmin())]
+    gaps_mm = np.full(len(mesh_mm), np.inf)
+    while len(chosen) < _N_POINTS:  # each is the farthest from all before it
+        gaps_mm = np.minimum(gaps_mm, np.linalg.norm(mesh_mm - mesh_mm[chosen[-1]], axis=1))
+        chosen.append(int(gaps_mm.argmax()))
+
+    lattice = np.array([(a, b, 3 - a - b) for a in range(4) for b in range(4 - a) if max(a, b, 3 - a - b) < 3]) / 3
+    on_triangles_mm = (lattice @ mesh_mm[model.body.triangles]).reshape(-1, 3)
+    cloud_mm = np.unique(np.vstack([mesh_mm, on_triangles_mm, _skull_mm()]).astype(np.float32).round(), axis=0)
+    return Surface(cloud_mm.T.copy(), Points.at(mesh_mm[chosen]))
+
+
+def _skull_mm() -> np.ndarray:
+    """A Fibonacci lattice on an ellipsoid."""
+    heights = np.linspace(-1, 1, _N_SKULL_POINTS)
+    turns = np.arange(_N_SKULL_POINTS) * math.pi * (3 - math.sqrt(5))
+    rings = np.sqrt(1 - heights**2)
+    return np.column_stack([rings * np.cos(turns), heights, rings * np.sin(turns)]) * _SKULL_RADII_MM + _SKULL_CENTRE_MM
+
+
+def view_gap_deg(view: View, other: View) -> float:
+    return math.degrees(math.hypot(view.yaw_rad - other.yaw_rad, view.pitch_rad - other.pitch_rad))
+
+
+def turned_snapshot(snapshot: Snapshot, view: View, surface: Surface) -> Snapshot:
+    """The snapshot draped over the mean face, and seen with another view's yaw and pitch."""
+    rotation = view_from_head(view)
+    old_from_new = (view_from_head(snapshot.view) @ rotation.T).astype(np.float32)
+    depth_px = _relief_mm(rotation.astype(np.float32) @ surface.cloud_mm) / np.float32(REGION_MM_PER_PX)
+    source_x, source_y = (
+        from_x * _TICKS_PX + from_y * _TICKS_PX[:, None] + from_z * depth_px - _TICKS_PX[0]
+        for from_x, from_y, from_z in old_from_new[:2]
+    )
+    upright = sample_patch(snapshot.region, snapshot.view, _IMAGE_PX, _SPAN_MM)
+    turned = cv2.remap(upright, source_x, source_y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+    pixels = np.zeros((_IMAGE_PX + 1, _IMAGE_PX + 1), np.int16)  # a region has a spare row and column
+    pixels[:-1, :-1] = turned * GREY_SCALE
+    far_head = np.vstack([rotation.T, (0, 0, _FAR_MM)]).copy("C")
+    return Snapshot(Region(pixels, _FAR_LENS), view_of(far_head))
+
+
+def _relief_mm(cloud_mm: np.ndarray) -> np.ndarray:
+    """The depth of the nearest surface at each pixel of the image."""
+    cells = cloud_mm[:2] * (_RELIEF_CELLS / _SPAN_MM) + _RELIEF_CELLS / 2
+    columns, rows = cells.astype(np.intp).clip(0, _RELIEF_CELLS - 1)
+    relief_mm = np.full(_RELIEF_CELLS**2, _SURROUND_MM, np.float32)
+    np.minimum.at(relief_mm, rows * _RELIEF_CELLS + columns, cloud_mm[2])
+    blurred_mm = cv2.GaussianBlur(relief_mm.reshape(_RELIEF_CELLS, -1), (0, 0), _RELIEF_BLUR_CELLS)
+    return cv2.resize(blurred_mm, (_IMAGE_PX, _IMAGE_PX))
