@@ -11,12 +11,16 @@ from firstpose._cascade.descent import step_size_mm
 from firstpose._cascade.shape import deformed_mesh
 from firstpose._geometry.body import apparent_head, true_placement
 from firstpose._geometry.lens import project, ray_through
-from firstpose._geometry.view import facing_head, mirrored_step, take_step, view_of
+from firstpose._geometry.view import facing_head, mirrored_step, mirrored_view, take_step, view_of
 from firstpose._locating.eye_finder import find_eyes
 from firstpose._locating.proposer import propose
 from firstpose._model.model import Model
-from firstpose._search.judge import expected_error_mm, judge_fit
+from firstpose._search.fitting import Fit, Scene
+from firstpose._search.judge import Verdict, expected_error_mm, judge_fit
+from firstpose._tracking.memory import FaceMemory
 from firstpose._tracking.smoothing import filtered
+from firstpose._tracking.snapshots import surface_of
+from firstpose._tracking.watch import cell_means, changed_cells
 from firstpose.camera import ASSUMED_FOV_DEG, Camera
 from firstpose.frame import grey_of
 
@@ -63,3 +67,12 @@ def warm_up(model: Model) -> None:
         if model.shape and sampled:
             deformed_mesh(model.shape, body.mesh_mm, sampled)
         take_step(head, view_of(head), outputs)
+
+        if model.localiser:  # or no stream can start
+            cells = cell_means(frame, 1)
+            changed_cells(cells, cells)
+            mirrored_view(view_of(head))
+            scene = Scene(model, frame, lens)
+            memory = FaceMemory(surface_of(model))
+            memory.learn(scene, Fit(head, Verdict(1.0, 1.0), sampled), 0.0).compare(sampled)
+            memory.align(scene, head)

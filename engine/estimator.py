@@ -15,7 +15,7 @@ from ._model.file import load_model, shipped_model
 from ._model.model import Model
 from ._search.findings import Wanted
 from ._search.fitting import Scene
-from ._search.framing import Framing
+from ._search.framing import Framing, estimate_of
 from ._search.imaging import Imaging, head_from_pose
 from ._search.judge import NO_FACE_MM, expected_error_mm
 from ._search.search import find_at_guess, find_faces, find_in_box
@@ -83,6 +83,7 @@ class PoseEstimator:
     min_eye_distance_px: float | None = None
     model: Model | str | PathLike[str] | None = None
     loaded_model: Model = field(init=False, repr=False)
+    _last_imaging: list[Imaging | None] = field(default_factory=lambda: [None], init=False, repr=False)  # a cache
 
     def __post_init__(self) -> None:
         if not isinstance(self.camera, Camera | None):
@@ -125,15 +126,15 @@ class PoseEstimator:
             return next(iter(self.estimate_all(frame, max_faces=1)), None)
         framing = self._framing(frame)
         fit = find_in_box(framing.scene, framing.min_eye_distance_px, checked_box("box", box))
-        return None if fit is None else framing.estimate_of(fit)
+        return None if fit is None else estimate_of(fit, framing.imaging)
 
     def estimate_all(self, frame: np.ndarray, max_faces: int | None = None) -> list[Estimate]:
-        """Every face, or the first `max_faces`, nearest first."""
+        """Every face, or the first `max_faces`: nearest first, but those with a confidence under 0.75 last."""
         if max_faces is not None:
             check_max_faces(max_faces)
         framing = self._framing(frame)
         fits = find_faces(framing.scene, framing.min_eye_distance_px, Wanted(most=max_faces))
-        return [framing.estimate_of(fit) for fit in fits]
+        return [estimate_of(fit, framing.imaging) for fit in fits]
 
     def refine(self, frame: np.ndarray, guess: Pose) -> Estimate | None:
         """The face near a tracker's own pose, or None if there is none.
@@ -152,7 +153,7 @@ class PoseEstimator:
         """
         framing = self._framing(frame)
         fit = find_at_guess(framing.scene, framing.min_eye_distance_px, head_from_pose(guess, framing.imaging))
-        return None if fit is None else framing.estimate_of(fit)
+        return None if fit is None else estimate_of(fit, framing.imaging)
 
     def objective(self, frame: np.ndarray, pose: Pose) -> float:
         """The learned objective f(I, p): the expected error of the pose's points in mm. Lower is better."""
@@ -193,10 +194,14 @@ class PoseEstimator:
 
     def imaging_for(self, width: int, height: int) -> Imaging:
         """What the engine and training need to know about such frames. It is no part of the public interface."""
-        model = self.loaded_model
-        camera, lens = _optics(self.camera, self.fov_deg, self.mirrored, self.rotate, width, height)
-        covariance = model.judge.covariance
-        return Imaging(camera, lens, self._head_scale, model.body, model.shape, covariance, model.fitter.is_symmetric)
+        imaging = self._last_imaging[0]
+        if imaging is None or imaging.camera.width != width or imaging.camera.height != height:
+            model = self.loaded_model
+            camera, lens = _optics(self.camera, self.fov_deg, self.mirrored, self.rotate, width, height)
+            covariance, is_symmetric = model.judge.covariance, model.fitter.is_symmetric
+            imaging = Imaging(camera, lens, self._head_scale, model.body, model.shape, covariance, is_symmetric)
+            self._last_imaging[0] = imaging
+        return imaging
 
     @property
     def _head_scale(self) -> float:

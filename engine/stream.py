@@ -1,161 +1,193 @@
 """Following faces from frame to frame."""
 
-import itertools
-import math
-import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._search.findings import Wanted
-from ._search.fitting import Fit, fit_face, fit_nearby
-from ._search.framing import Framing
-from ._search.imaging import placement_from_head
-from ._search.overlap import overlap, sideways_gap_mm
-from ._search.search import contains, find_faces
-from ._tracking.smoothing import PoseFilter
+from ._search.fitting import Fit
+from ._search.framing import Framing, estimate_of
+from ._search.imaging import Imaging, placement_from_head
+from ._tracking.clock import Clock
+from ._tracking.people import People, Person
 from ._tracking.windows import window_round
 from .errors import InputError
 from .estimate import Estimate
 from .options import State, StreamOptions, checked_numbers
 from .window import Window
 
-_SAME_PERSON_MM = 130.0  # sideways; two heads cannot be closer
-_SAME_PERSON_DEPTH_RATIO = 1.35
-_MEMORY_S = 2.0  # a face that comes back to its place within this time keeps its id
-_NEWCOMER_EVERY = 5  # frames between searches for more faces while some are being followed
-
-
-@dataclass
-class _Track:
-    face_id: int
-    fit: Fit
-    seen_s: float
-    state: State = "lost"
-    filter: PoseFilter = field(default_factory=PoseFilter)
-
 
 class Stream:
-    """Made by `PoseEstimator.stream`. It reports only what the current frame shows, and never holds a pose."""
+    """Follows people through one video. Make one with `PoseEstimator.stream`.
+
+    It reports only what the current frame shows, and never holds a pose. It remembers how each face looks, to see
+    past what covers it and to know it again. That memory stays in this object, and is never stored or sent.
+
+    Examples
+    --------
+    >>> import cv2
+    >>> from firstpose import PoseEstimator
+    >>> from firstpose.media import SAMPLE_PHOTO
+    >>> frame = cv2.imread(str(SAMPLE_PHOTO))
+    >>> stream = PoseEstimator().stream(smooth=2)
+    >>> for number, image in enumerate([frame, frame, np.zeros_like(frame), frame]):
+    ...     face = stream.update(image, number / 30)
+    ...     print(stream.state, face and face.face_id)
+    acquired 0
+    tracking 0
+    lost None
+    acquired 0
+    """
 
     def __init__(self, prepare: Callable[[np.ndarray, Window | None], Framing], options: StreamOptions) -> None:
-        self._prepare, self.options, self.is_pinned = prepare, options, False
-        self._pin_px: list[float] | None = None
-        self.next_window: Window | None = None
-        self._tracks: list[_Track] = []
-        self._ids, self._n_frames = itertools.count(), 0
+        self._prepare = prepare
+        self._people = People(options)
+        self._clock = Clock()
+        self._imaging: Imaging | None = None  # of the last frame
+        self._states: dict[int, State] = {}
+
+    @property
+    def options(self) -> StreamOptions:
+        """The options in force. Setting them keeps the people who are followed, and the pin."""
+        return self._people.options
+
+    @options.setter
+    def options(self, options: StreamOptions) -> None:
+        if not isinstance(options, StreamOptions):
+            raise InputError(f"a stream's options must be a StreamOptions, not {type(options).__name__}")
+        self._people.options = options
 
     @property
     def states(self) -> dict[int, State]:
         """For each face id in the last frame: whether it was just acquired or is being tracked."""
-        return {track.face_id: track.state for track in self._tracks if track.state != "lost"}
+        return dict(self._states)
 
     @property
     def state(self) -> State:
         """Acquired if the last frame acquired any face, lost if it had none, and otherwise tracking."""
-        states = self.states.values()
-        return "acquired" if "acquired" in states else "tracking" if states else "lost"
+        if not self._states:
+            return "lost"
+        return "acquired" if "acquired" in self._states.values() else "tracking"
+
+    @property
+    def is_pinned(self) -> bool:
+        """Whether `follow` is in force."""
+        return self._people.pinned is not None or self._people.pin_px is not None
+
+    @property
+    def pinned_id(self) -> int | None:
+        """The id of the person whom `follow` chose, once a face has been found at its pixel."""
+        return None if self._people.pinned is None else self._people.pinned.face_id
+
+    @property
+    def timestamp_warning(self) -> str | None:
+        """What is implausible about the timestamps, such as that they seem to be milliseconds. It is logged once."""
+        return self._clock.warning
+
+    @property
+    def next_window(self) -> Window | None:
+        """The part of the next frame that the stream needs, or None while it has to search the whole.
+
+        Where frames cross a network, send only this part. Now and then it is the whole frame at a small scale, in
+        which the stream looks for a nearer face.
+
+        Examples
+        --------
+        >>> import cv2
+        >>> from firstpose import PoseEstimator
+        >>> from firstpose.media import SAMPLE_PHOTO
+        >>> frame = cv2.imread(str(SAMPLE_PHOTO))
+        >>> stream = PoseEstimator().stream()
+        >>> first = stream.update(frame, 0.0)
+        >>> window = stream.next_window
+        >>> second = stream.update(window.cut(frame), 0.033, window)
+        >>> bool(abs(second.eyes_px - first.eyes_px).max() < 1)
+        True
+        """
+        people = self._people
+        heads = [person.fit.head for person in people.holders if person.fit is not None]
+        if self._imaging is None or not heads or len(heads) < len(people.holders) or people.pin_px is not None:
+            return None
+        is_look_due = self._clock.now_s + self._clock.interval_s >= people.next_look_s
+        if is_look_due and people.wants_any_face:
+            return None
+        return window_round(heads, self._imaging, is_whole=is_look_due and people.challenger_range_mm() > 0)
 
     def follow(self, pixel: ArrayLike | None) -> None:
-        """Follow the face at a pixel, or with None return to the default rules."""
-        self._pin_px = None if pixel is None else checked_numbers("the pixel", pixel, 2, "two finite numbers: x and y")
-        self.is_pinned = pixel is not None
-        if pixel is not None:
-            self._tracks = []
-            self.next_window = None
+        """Follow the face at a pixel, and let nobody displace it.
+
+        If no face is there, the stream keeps a place for the first that comes. When the person leaves, it waits for
+        them for as long as it takes.
+
+        Parameters
+        ----------
+        pixel : (x, y) or None
+            In the whole frame. None returns to the default rules.
+
+        Raises
+        ------
+        InputError
+            If the pixel is not two numbers.
+        """
+        if pixel is None:
+            self._people.pin(None)
+            return
+        x, y = checked_numbers("the pixel to follow", pixel, 2, "two finite numbers: x and y")
+        self._people.pin_at((x, y), self._imaging)
 
     def update(
         self, frame: np.ndarray, timestamp_s: float | None = None, window: Window | None = None
     ) -> Estimate | None:
-        """The pose of the face with the lowest id, or None. The timestamp defaults to now."""
-        return next(iter(self.update_all(frame, timestamp_s, window)), None)
+        """As `update_all`, for one face: the pinned one, or else the one with the lowest id. None if it is not seen."""
+        faces = self.update_all(frame, timestamp_s, window)
+        if self.is_pinned:
+            faces = [face for face in faces if face.face_id == self.pinned_id]
+        return faces[0] if faces else None
 
     def update_all(
         self, frame: np.ndarray, timestamp_s: float | None = None, window: Window | None = None
     ) -> list[Estimate]:
-        """Up to `max_faces` poses, in order of `face_id`."""
-        now_s = time.monotonic() if timestamp_s is None else timestamp_s
-        if not math.isfinite(now_s):
-            raise InputError(f"timestamp_s must be finite, not {now_s}")
+        """Take the next frame.
+
+        Parameters
+        ----------
+        frame : ndarray
+            The whole frame, or with `window` an image of that part, at any scale.
+        timestamp_s : float, optional
+            When the frame was taken, in seconds. Without it, frames are as far apart as the calls, and at least a
+            thirtieth of a second.
+        window : Window, optional
+            The part of the whole frame that `frame` shows. Poses and pixels are still those of the whole.
+
+        Returns
+        -------
+        list of Estimate
+            Up to `max_faces`, in order of `face_id`.
+
+        Raises
+        ------
+        InputError
+            If the frame, the timestamp or the window cannot be used. The stream is then as it was.
+        """
         framing = self._prepare(frame, window)
-        self._tracks = [t for t in self._tracks if t.state != "lost" or abs(now_s - t.seen_s) < _MEMORY_S]
-        followed = [track for track in self._tracks if track.state != "lost"]
+        self._clock.advance(timestamp_s)
+        self._people.update(framing, self._clock.now_s)
+        self._imaging = framing.imaging
 
-        fits: dict[int, Fit] = {}
-        for track in followed:
-            fit = fit_nearby(framing.scene, track.fit.head) or fit_face(framing.scene, track.fit.head).fit
-            if (
-                fit
-                and _is_same_person(fit, track.fit)
-                and self._accepts(framing, fit)
-                and not any(overlap(fit.head, f.head) for f in fits.values())
-            ):
-                fits[track.face_id] = fit
-        self._n_frames += 1
-        is_due = len(fits) < max(len(followed), 1) or self._n_frames % _NEWCOMER_EVERY == 0
-        if is_due and len(fits) < self.options.max_faces:
-            self._acquire(framing, fits, followed, now_s)
+        self._states = {}
+        faces = []
+        for person in self._people.holders:
+            if person.fit is not None:
+                self._states[person.face_id] = "tracking" if person.was_seen else "acquired"
+                faces.append(self._estimate_of(person, person.fit, framing.imaging))
+        return faces
 
-        poses = []
-        for track in self._tracks:
-            if track.face_id not in fits:
-                track.state, track.filter = "lost", PoseFilter(float(self.options.smooth))
-                continue
-            track.state = "acquired" if track.state == "lost" else "tracking"
-            elapsed_s = float(now_s - track.seen_s)
-            track.fit, track.seen_s = fits[track.face_id], now_s
-            placement = placement_from_head(track.fit.head, framing.imaging)
-            smoothed = (
-                track.filter.update(*placement, elapsed_s if 1e-6 < elapsed_s < 1e6 else None)
-                if self.options.smooth
-                else None
-            )
-            pose = framing.estimate_at(placement, track.fit, track.face_id, None)
-            poses.append(pose if smoothed is None else framing.estimate_at(smoothed, track.fit, track.face_id, pose))
-        self.next_window = None
-        if len(fits) == self.options.max_faces:
-            self._pin_px = None
-            self.next_window = window_round([fit.head for fit in fits.values()], framing.imaging, False)
-        return poses
-
-    def _accepts(self, framing: Framing, fit: Fit) -> bool:
-        options = self.options
-        if options.region_px is not None and not contains(options.region_px, framing.pixel_of(fit.head)):
-            return False
-        if fit.distance_mm * framing.imaging.head_scale > (options.max_distance_mm or math.inf):
-            return False
-        if self._pin_px is not None and not contains(tuple(framing.estimate_of(fit).box_px), tuple(self._pin_px)):
-            return False
-        return fit.verdict.confidence >= options.min_confidence
-
-    def _acquire(self, framing: Framing, fits: dict[int, Fit], followed: list[_Track], now_s: float) -> None:
-        """Give missing people their faces back, and then fill free places with the nearest strangers."""
-        missing = sorted(
-            (track for track in self._tracks if track.face_id not in fits), key=lambda t: t.state == "lost"
-        )
-        found = find_faces(
-            framing.scene,
-            framing.min_eye_distance_px,
-            Wanted(
-                None if missing else self.options.max_faces - len(fits),
-                list(fits.values()),
-                accepts=lambda fit: self._accepts(framing, fit),
-            ),
-        )
-        for track in missing:
-            matches = [index for index, fit in enumerate(found) if _is_same_person(fit, track.fit)]
-            if matches and len(fits) < self.options.max_faces:
-                nearest = min(matches, key=lambda index: sideways_gap_mm(found[index].head, track.fit.head))
-                fits[track.face_id] = found.pop(nearest)
-        # A place stays empty for the frame in which its person left, so that a change of person is never silent.
-        n_taken = len(fits.keys() | {track.face_id for track in followed})
-        for fit in found[: max(0, self.options.max_faces - n_taken)]:
-            self._tracks.append(_Track(next(self._ids), fit, now_s, filter=PoseFilter(float(self.options.smooth))))
-            fits[self._tracks[-1].face_id] = fit
-
-
-def _is_same_person(fit: Fit, last: Fit) -> bool:
-    is_as_far = 1 / _SAME_PERSON_DEPTH_RATIO < fit.distance_mm / last.distance_mm < _SAME_PERSON_DEPTH_RATIO
-    return is_as_far and sideways_gap_mm(fit.head, last.head) < _SAME_PERSON_MM
+    def _estimate_of(self, person: Person, fit: Fit, imaging: Imaging) -> Estimate:
+        placement = placement_from_head(fit.head, imaging)
+        if not person.was_seen or self._clock.has_jumped or not self.options.smooth:
+            person.filter.reset()
+        if not self.options.smooth:
+            return estimate_of(fit, imaging, placement, person.face_id)
+        smoothed = person.filter.update(*placement, self._clock.interval_s, float(self.options.smooth))
+        raw = estimate_of(fit, imaging, placement, person.face_id)
+        return estimate_of(fit, imaging, smoothed, person.face_id, raw)

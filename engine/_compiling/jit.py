@@ -4,16 +4,17 @@ import re
 import sys
 import zlib
 from collections.abc import Callable
-from functools import cache
+from functools import cache, wraps
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from numba import njit
+from numba import njit, types
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # No "nnan" flag: index clamps rely on comparisons with NaN being false.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True}
+FRAME_TYPE = types.Array(types.uint8, 3, "A", readonly=True)  # any layout
 _ENGINE = Path(__file__).parent.parent
 _IMPORT = re.compile(r"^from (\.|firstpose\.)([\w.]+) import", re.MULTILINE)
 
@@ -29,6 +30,23 @@ def kernel(function: Function) -> Function:
         return cast(Function, njit(cache=True, **_OPTIONS)(function))
     except RuntimeError:  # numba found no writable cache folder
         return cast(Function, njit(**_OPTIONS)(function))
+
+
+def fixed_kernel(*argument_types: Any) -> Callable[[Function], Function]:
+    """A kernel with one compiled version, so that a strided or read-only frame never pauses a stream for another."""
+
+    def decorate(function: Function) -> Function:
+        dispatcher: Any = kernel(function)
+
+        @cache
+        def compiled() -> Any:
+            dispatcher.compile(argument_types)
+            dispatcher.disable_compile()
+            return dispatcher
+
+        return cast(Function, wraps(function)(lambda *arguments: compiled()(*arguments)))
+
+    return decorate
 
 
 @cache

@@ -16,7 +16,7 @@ import numpy as np
 from firstpose._compiling.jit import helper, kernel
 from firstpose._compiling.vectors import Vector, combined, cross, dot, length, rotated, row, scaled, set_row, unit
 
-from .lens import ray_through
+from .lens import project, ray_through
 
 Head = np.ndarray  # (4, 3) float64, with these rows:
 X_AXIS, Y_AXIS, Z_AXIS, PIVOT = range(4)
@@ -34,6 +34,11 @@ class View(NamedTuple):
     pivot_mm: Vector
     yaw_rad: float  # of the head in this view, so mirroring negates it
     pitch_rad: float
+
+
+def pixel_of(head: Head, lens: np.ndarray) -> tuple[float, float]:
+    """Where the middle of the face appears."""
+    return project(lens, tuple(head[PIVOT].tolist()))
 
 
 def distance_mm(head: Head) -> float:

@@ -1,14 +1,13 @@
 """From a frame to the upright grey patch that a view sees. Only the region round the head is ever read."""
 
 import math
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 from numba import types, uint64
 
 from firstpose._compiling import simd
-from firstpose._compiling.jit import helper, kernel
+from firstpose._compiling.jit import FRAME_TYPE, fixed_kernel, helper, kernel
 from firstpose._geometry.lens import project
 from firstpose._geometry.lens_layout import CX, CY, FX, FY
 from firstpose._geometry.view import View, on_view_plane, view_of
@@ -33,17 +32,7 @@ class Region(NamedTuple):
 
 def cut_region(frame: np.ndarray, lens: np.ndarray, head: np.ndarray, reach_mm: float, mm_per_px: float) -> Region:
     """The part of a (height, width, channels) frame near the head, low-passed to about `mm_per_px`."""
-    return Region(*_for_any_frame()(frame, lens, head, reach_mm, mm_per_px))
-
-
-@cache
-def _for_any_frame() -> Any:
-    """One compiled version takes every layout, so that a strided or read-only frame never pauses a stream."""
-    compiled: Any = _cut_region
-    frame = types.Array(types.uint8, 3, "A", readonly=True)
-    compiled.compile((frame, types.float64[::1], types.float64[:, ::1], types.float64, types.float64))
-    compiled.disable_compile()
-    return compiled
+    return Region(*_cut_region(frame, lens, head, reach_mm, mm_per_px))
 
 
 @helper
@@ -52,7 +41,7 @@ def _clamp(value: float, limit: float) -> int:
     return int(min(value, limit)) if value > 0 else 0
 
 
-@kernel
+@fixed_kernel(FRAME_TYPE, types.float64[::1], types.float64[:, ::1], types.float64, types.float64)
 def _cut_region(
     frame: np.ndarray, lens: np.ndarray, head: np.ndarray, reach_mm: float, mm_per_px: float
 ) -> tuple[np.ndarray, np.ndarray]:

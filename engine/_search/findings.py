@@ -65,8 +65,8 @@ class Findings:
             bisect.insort(self._likely_distances_mm, fit.distance_mm)
 
     def best(self) -> list[Fit]:
-        """The wanted faces, nearest first."""
-        fits = sorted(filter(self._accepts, self._found), key=lambda fit: fit.distance_mm)
+        """The likely faces from near to far, and then the doubtful ones, which so never hide a likely one."""
+        fits = sorted(filter(self._accepts, self._found), key=lambda fit: (not fit.is_likely, fit.distance_mm))
         return fits[: self._wanted.most]
 
     def _accepts(self, fit: Fit) -> bool:

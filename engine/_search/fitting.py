@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from firstpose._cascade.descent import SampledFeatures
-from firstpose._geometry.lens import project
+from firstpose._cascade.trees import HIDDEN_SHARE, N_READINGS
 from firstpose._geometry.lens_layout import FISHEYE, FY
-from firstpose._geometry.view import PIVOT, Head, distance_mm, take_step, view_of
+from firstpose._geometry.view import PIVOT, Head, distance_mm, pixel_of, take_step, view_of
 from firstpose._locating.eye_finder import Eyes, find_eyes
 from firstpose._model.model import Model
 
@@ -31,13 +31,9 @@ class Scene(NamedTuple):
     image: np.ndarray  # (height, width, channels)
     lens: np.ndarray
 
-    def pixel_of(self, head: Head) -> tuple[float, float]:
-        """Where the middle of the face appears."""
-        return project(self.lens, tuple(head[PIVOT].tolist()))
-
     def shows(self, head: Head) -> bool:
         """Whether the middle of the face is in the image."""
-        x, y = self.pixel_of(head)
+        x, y = pixel_of(head, self.lens)
         ahead_mm = distance_mm(head) if self.lens[FISHEYE] else head[PIVOT, 2]
         return ahead_mm > _NEAREST_MM and 0 <= x < self.image.shape[1] and 0 <= y < self.image.shape[0]
 
@@ -48,6 +44,12 @@ class Fit(NamedTuple):
     head: Head
     verdict: Verdict
     sampled: SampledFeatures | None
+    readings: np.ndarray = np.zeros(N_READINGS)  # the trees' last, whose step led from those features to the head
+
+    @property
+    def hidden_share(self) -> float:
+        """How much of the face the trees take to be covered. Trees without a context network always say 0."""
+        return float(self.readings[HIDDEN_SHARE])
 
     @property
     def distance_mm(self) -> float:
@@ -123,4 +125,4 @@ def _descend(scene: Scene, start: Head, eyes: Eyes | None, is_near: bool) -> Fit
     if not scene.shows(head):
         return None
     verdict = judge_fit(scene.model.judge, outputs, head, scene.lens[FY], eyes)
-    return None if verdict is None else Fit(head, verdict, sampled)
+    return None if verdict is None else Fit(head, verdict, sampled, outputs)

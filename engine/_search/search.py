@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from firstpose._geometry.lens_layout import FX, FY, QUARTER_TURNS, lens_of_mirror_image, lens_of_part
-from firstpose._geometry.view import Head, distance_mm, facing_head
+from firstpose._geometry.view import Head, distance_mm, facing_head, pixel_of
 from firstpose._locating.proposer import EYE_DISTANCE_MM, SCORE, Pyramid, largest_new_px_per_mm, level_sizes, propose
 from firstpose.errors import InputError
 from firstpose.frame import grey_of
@@ -22,6 +22,8 @@ _CLEAR_EYES_LOGIT = 2.0  # rooms so rarely reach this that eight more fits cost 
 _TIGHT_CROP_MM = 160.0  # the side of a face detector's box, on the face
 _CROP_ASPECT = 1.3  # a wider image is a camera's frame, and no crop to a face
 _LEAST_BOXED_EYES_PX = 8.0  # the proposer's own size; smaller faces would have to be enlarged
+_LARGE_FACE_RATIO = 2.8  # a scan for faces this much larger than the smallest takes an eighth of the time
+_FACE_REACH_IN_EYES = 2.0  # from any part of a face, this many eye distances take in nearly all of it
 _CV2_TURNS = {1: cv2.ROTATE_90_CLOCKWISE, 2: cv2.ROTATE_180, 3: cv2.ROTATE_90_COUNTERCLOCKWISE}
 
 Proposal = list[float]  # a logit, the pivot's x and y, px per mm and roll, in the upright image
@@ -31,6 +33,16 @@ def find_faces(scene: Scene, min_eye_distance_px: float, wanted: Wanted, area_px
     """The wanted faces, in the order of `Findings.best`. With `area_px`, only that part of the image is scanned."""
     scan = _Scan(scene, min_eye_distance_px, wanted, area_px)
     return scan.run()
+
+
+def find_near_change(scene: Scene, min_eye_distance_px: float, wanted: Wanted, changed_px: Box) -> list[Fit]:
+    """The wanted faces that touch an area. Small ones, which cost most to scan for, can only be close to it."""
+    height, width, _ = scene.image.shape
+    large_px = _LARGE_FACE_RATIO * min_eye_distance_px
+    left, top, right, bottom = area_px = grown(changed_px, _FACE_REACH_IN_EYES * large_px)
+    if (min(right, width) - max(left, 0)) * (min(bottom, height) - max(top, 0)) > width * height / 2:
+        return find_faces(scene, min_eye_distance_px, wanted)
+    return find_faces(scene, min_eye_distance_px, wanted, area_px) or find_faces(scene, large_px, wanted)
 
 
 def find_at_guess(scene: Scene, min_eye_distance_px: float, guess: Head) -> Fit | None:
@@ -55,7 +67,7 @@ def find_in_box(scene: Scene, min_eye_distance_px: float, box_px: Box) -> Fit | 
     side_px = math.sqrt((right - left) * (bottom - top))
 
     def is_in_box(fit: Fit) -> bool:
-        return contains(box_px, scene.pixel_of(fit.head))
+        return contains(box_px, pixel_of(fit.head, scene.lens))
 
     roll_rad = -math.copysign(math.pi / 2, scene.lens[FX]) * scene.lens[QUARTER_TURNS]
     start = facing_head(scene.lens, (left + right) / 2, (top + bottom) / 2, side_px / _TIGHT_CROP_MM, roll_rad)

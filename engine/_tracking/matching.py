@@ -19,6 +19,7 @@ from firstpose._sampling.patch import Region
 
 # A point counts as visible up to the first mismatch, and as hidden from the second.
 MATCHING, HIDDEN = 0.22, 0.62
+_SURELY_CHANGED = 0.55  # for a point alone, at the trees' own fit
 _NEIGHBOUR_MM = 14.0  # a cover hides neighbours together, so half of a point's evidence comes from them
 _SLOPE_CELLS = 0.25  # the shift over which a feature's slope is measured, as a share of a cell
 _DAMPING = 0.01  # of a shift's stiffness; it holds still what the visible points do not determine
@@ -116,6 +117,17 @@ def mismatches_of(features: np.ndarray, remembered: np.ndarray) -> np.ndarray:
         covariance = simd.total(sum_ab) / N_FEATURES - mean_a * mean_b
         mismatches[point] = 1 - covariance / math.sqrt(variance_a * variance_b + 1e-3)
     return mismatches
+
+
+@kernel
+def summed_up_mismatch(features: np.ndarray, remembered: np.ndarray) -> tuple[float, float]:
+    """The share of the points that are hidden, and the mean mismatch."""
+    n_hidden = 0
+    total = 0.0
+    for mismatch in mismatches_of(features, remembered):
+        n_hidden += mismatch > _SURELY_CHANGED
+        total += mismatch
+    return n_hidden / len(features), total / len(features)
 
 
 @kernel

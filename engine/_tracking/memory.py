@@ -1,5 +1,6 @@
 """What a stream remembers of one face: how it looked, uncovered, from each direction. It never leaves the process."""
 
+import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -7,15 +8,17 @@ import numpy as np
 
 from firstpose._cascade.descent import SampledFeatures, region_for
 from firstpose._cascade.features import point_features
-from firstpose._geometry.view import Head, View, take_step, view_of
-
+from firstpose._geometry.view import Head, View, mirrored_view, take_step, view_of
 from firstpose._search.fitting import Fit, Scene
-from .matching import Template, make_template, match
+from firstpose._search.judge import Verdict
+
+from .matching import Template, make_template, match, summed_up_mismatch
 from .snapshots import Snapshot, Surface, turned_snapshot, view_gap_deg
 
 VIEW_SPACING_DEG = 8.0  # features change little within this, so a nearer view need not be kept
 _MOST_VIEWS = 64  # about 3 MB; a desk's range of yaw and pitch takes half of them
 _SAME_VIEW_DEG = 3.0  # beyond this, templates are made again from a turned snapshot
+_MIRROR_HANDICAP_DEG = 15.0  # a mirror image differs from the face's other side about as much as such a turn
 _PATCH_PX = 80
 _CELLS_MM = (13.0, 8.5, 6.5)  # one step with each; the first reaches about as far as its cell is wide
 
@@ -26,8 +29,18 @@ class Keyframe:
 
     snapshot: Snapshot
     sampled: SampledFeatures | None
-    error_mm: float
+    verdict: Verdict
     taken_s: float
+
+    def compare(self, seen: SampledFeatures | None) -> tuple[float, float]:
+        """The share of the trees' points that no longer match, and their mean mismatch. Both are 1 if unknown."""
+        kept = self.sampled
+        if seen is not None and kept is not None:
+            if seen.plain_share > 0 and kept.plain_share > 0:
+                return summed_up_mismatch(seen.plain, kept.plain)
+            if seen.plain_share < 1 and kept.plain_share < 1:
+                return summed_up_mismatch(seen.mirrored, kept.mirrored)
+        return 1.0, 1.0
 
 
 class Alignment(NamedTuple):
@@ -39,8 +52,6 @@ class Alignment(NamedTuple):
     visible_share: float
     difference: float  # the mean mismatch of the best-matching half of the face
     best_difference: float  # and of its best-matching eighth
-    mism: np.ndarray = None
-    w: np.ndarray = None
 
 
 @dataclass(eq=False)
@@ -48,6 +59,8 @@ class _Expectation:
     """A keyframe as it should look in one view."""
 
     keyframe: Keyframe
+    seen_from: View  # the keyframe's, or its mirror image
+    handicap_deg: float
     snapshot: Snapshot
     templates: dict[float, Template] = field(default_factory=dict)
 
@@ -70,14 +83,17 @@ class FaceMemory:
             if view_gap_deg(view, nearest.snapshot.view) < VIEW_SPACING_DEG:
                 self._keyframes.remove(nearest)
         snapshot = Snapshot(region_for(scene.image, scene.lens, fit.head), view)
-        self._keyframes.append(Keyframe(snapshot, fit.sampled, fit.verdict.error_mm, now_s))
+        self._keyframes.append(Keyframe(snapshot, fit.sampled, fit.verdict, now_s))
         del self._keyframes[:-_MOST_VIEWS]
         views = [keyframe.snapshot.view for keyframe in self._keyframes]
         self._views_rad = np.array([complex(view.yaw_rad, view.pitch_rad) for view in views])
         return self._keyframes[-1]
 
-    def align(self, scene: Scene, start: Head) -> Alignment:
-        """Move a head to where the visible part of the face best matches the memory."""
+    def align(self, scene: Scene, start: Head, enough_visible: float = math.inf) -> Alignment:
+        """Move a head to where the visible part of the face best matches the memory.
+
+        A caller that only asks whether the face is covered can have it stop once a share is found visible.
+        """
         head = start.copy()
         region = region_for(scene.image, scene.lens, head)
         points_mm = self._surface.points.positions_mm
@@ -87,24 +103,38 @@ class FaceMemory:
             template = self._template(expected, cell_mm)
             matched = match(template, point_features(region, view, points_mm, _PATCH_PX, cell_mm))
             take_step(head, view, matched.step)
+            if matched.visible_share >= enough_visible:
+                break
 
         order = matched.mismatches.argsort()
         shares = template.weights[order].cumsum()
         sums = (matched.mismatches * template.weights)[order].cumsum()
         half, eighth = np.interp((1 / 2, 1 / 8), shares, sums) * (2, 8)
-        gap_deg = view_gap_deg(view, expected.keyframe.snapshot.view)
-        return Alignment(head, expected.keyframe, gap_deg, matched.visible_share, half, eighth,matched.mismatches,template.weights)
+        gap_deg = view_gap_deg(view, expected.seen_from) + expected.handicap_deg
+        return Alignment(head, expected.keyframe, gap_deg, matched.visible_share, half, eighth)
 
     def _expectation_for(self, view: View) -> _Expectation:
-        keyframe = self.nearest(view)
+        keyframe, seen_from, handicap_deg = self._source_for(view)
         expected = self._expected
-        is_kept = expected is not None and expected.keyframe is keyframe
-        if expected is None or not is_kept or view_gap_deg(view, expected.snapshot.view) > _SAME_VIEW_DEG:
-            snapshot = keyframe.snapshot
-            if view_gap_deg(view, snapshot.view) > _SAME_VIEW_DEG:
-                snapshot = turned_snapshot(snapshot, view, self._surface)
-            expected = self._expected = _Expectation(keyframe, snapshot)
-        return expected
+        if expected is not None and expected.keyframe is keyframe and expected.handicap_deg == handicap_deg:
+            if view_gap_deg(view, expected.snapshot.view) <= _SAME_VIEW_DEG:
+                return expected
+        snapshot = Snapshot(keyframe.snapshot.region, seen_from)
+        if handicap_deg or view_gap_deg(view, seen_from) > _SAME_VIEW_DEG:
+            snapshot = turned_snapshot(snapshot, view, self._surface)
+        self._expected = _Expectation(keyframe, seen_from, handicap_deg, snapshot)
+        return self._expected
+
+    def _source_for(self, view: View) -> tuple[Keyframe, View, float]:
+        """The keyframe to predict a view from, the view that it stands for, and what a mirror image is worse by."""
+        plain = self.nearest(view)
+        plain_gap_deg = view_gap_deg(view, plain.snapshot.view)
+        if plain_gap_deg > _MIRROR_HANDICAP_DEG:
+            mirror = mirrored_view(view)
+            twin = self.nearest(mirror)
+            if view_gap_deg(mirror, twin.snapshot.view) + _MIRROR_HANDICAP_DEG < plain_gap_deg:
+                return twin, mirrored_view(twin.snapshot.view), _MIRROR_HANDICAP_DEG
+        return plain, plain.snapshot.view, 0.0
 
     def _template(self, expected: _Expectation, cell_mm: float) -> Template:
         if cell_mm not in expected.templates:

@@ -18,20 +18,22 @@ _POSITION, _TURNING_SPEED, _MOVING_SPEED = 3, 4, 5
 
 
 class PoseFilter:
-    """At a strength of 2 the cutoffs are half those at 1, so the lag doubles."""
+    """At a strength of 2 the cutoffs are half those at 1, so poses are steadier and lag more."""
 
-    def __init__(self, strength: float = 1.0) -> None:
-        self._strength = strength
+    def __init__(self) -> None:
         self._state: np.ndarray | None = None
 
+    def reset(self) -> None:
+        self._state = None
+
     def update(
-        self, rotation: np.ndarray, translation_mm: np.ndarray, elapsed_s: float | None
+        self, rotation: np.ndarray, translation_mm: np.ndarray, elapsed_s: float, strength: float = 1.0
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The smoothed rotation and translation. Without an elapsed time, as after a seek, the filter starts again."""
-        if self._state is None or elapsed_s is None:
+        """The smoothed rotation and translation."""
+        if self._state is None:
             self._state = np.vstack([rotation.T, translation_mm, np.zeros((2, 3))]).copy("C")
             return rotation.copy(), translation_mm.copy()
-        return filtered(self._state, rotation, translation_mm, elapsed_s, self._strength)
+        return filtered(self._state, rotation, translation_mm, elapsed_s, strength)
 
 
 @kernel

@@ -11,8 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import CAMERA, SAMPLE_EYES_PX, assert_close, room, scene, turned_view
 
-from firstpose import Camera, Pose, PoseEstimator
+from firstpose import Camera, InputError, Pose, PoseEstimator
 from firstpose._geometry.rotations import angle_between_deg, rotation_from_angles
+from firstpose._search import overlap
 from firstpose._search.findings import Findings, Wanted
 from firstpose._search.fitting import Fit
 from firstpose._search.judge import Verdict
@@ -255,6 +256,101 @@ def test_it_is_immutable_picklable_and_thread_safe(estimator):
         estimator.mirrored = True
 
 
-def test_importing_loads_no_server_or_training_library():
-    code = "import sys, firstpose; print(sorted({'fastapi', 'torch', 'typer', 'PIL'} & set(sys.modules)))"
+def test_the_light_names_load_no_compiler_server_or_training_library():
+    code = (
+        "import sys; from firstpose import Camera, InputError, Pose, StreamOptions, Window; "
+        "Camera.from_fov(640, 480, 70).fov_deg; Pose.from_angles(1, 2, 3, (0, 0, 600)).line_of_sight_angles_deg; "
+        "print(sorted({'numba', 'fastapi', 'torch', 'typer', 'PIL'} & set(sys.modules)))"
+    )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
+
+
+def test_replacing_a_field_gives_a_checked_estimate_with_its_own_pixels(estimator, frame):
+    face = estimator.estimate(frame)
+    moved = replace(face, translation_mm=(face.tvec + np.array([60, 0, 0])).tolist())
+    assert (moved.confidence, moved.camera) == (face.confidence, face.camera)
+    assert moved.eyes_px[:, 0] - face.eyes_px[:, 0] == pytest.approx([600 * 60 / face.tvec[2]] * 2, rel=0.02)
+    with pytest.raises(InputError, match="mirrors"):
+        replace(face, rotation=-face.rotation)
+    assert not pickle.loads(pickle.dumps(face)).rotation.flags.writeable
+
+
+@pytest.mark.parametrize("mirrored", [False, True])
+@pytest.mark.parametrize("rotate", [90, 180, 270])
+def test_a_turned_camera_gives_the_upright_pose_and_its_own_pixels(rotate, mirrored):
+    upright = scene((200, 180, 1.4, 10))
+    expected = PoseEstimator(fov_deg=70, mirrored=mirrored).estimate(upright)
+    turned, estimator = np.rot90(upright, rotate // 90), PoseEstimator(fov_deg=70, mirrored=mirrored, rotate=rotate)
+    face = estimator.estimate(turned)
+    assert_close(face, expected.rotation, expected.translation_mm, 1.5, 0.02)
+    assert_close(estimator.estimate(turned, box=face.box_px), expected.rotation, expected.translation_mm, 2, 0.02)
+    marks = np.zeros((480, 640), bool)
+    marks[tuple(np.rint(expected.eyes_px[0, ::-1]).astype(int))] = True
+    np.testing.assert_allclose(face.eyes_px[0, ::-1], np.argwhere(np.rot90(marks, rotate // 90))[0], atol=2)
+
+
+@pytest.mark.parametrize("box", [(505, 90, 575, 175), (480, 50, 600, 190), (440, 20, 640, 480)])
+def test_a_box_picks_its_face_and_keeps_the_whole_frames_camera(estimator, box):
+    image = scene((250, 260, 1.3), (540, 120, 0.8))
+    expected = estimator.estimate_all(image)[1]
+    assert_close(estimator.estimate(image, box=box), expected.rotation, expected.translation_mm, 2.5, 0.03)
+
+
+@pytest.mark.parametrize("box", [(20, 20, 120, 120), (700, 500, 900, 700), (-90, -90, -10, -10)])
+def test_a_box_without_a_face_gives_none(estimator, frame, box):
+    assert estimator.estimate(frame, box=box) is None
+
+
+def test_a_cropped_camera_gives_a_crop_the_whole_frames_pose(estimator):
+    image = scene((520, 130, 1.0))
+    expected, face = (
+        estimator.estimate(image),
+        PoseEstimator(CAMERA.crop((420, 20, 700, 260))).estimate(image[20:260, 420:700]),
+    )
+    assert_close(face, expected.rotation, expected.translation_mm, 1.5, 0.02)
+    with pytest.raises(InputError, match="crop"):
+        CAMERA.crop((-10, 0, 100, 100))
+
+
+@pytest.mark.parametrize("distortion", [(), (1e-9, 0, 0, 0)])
+@pytest.mark.parametrize("fov_deg", [120, 200, 250])
+def test_a_fisheye_reports_its_true_field_of_view(fov_deg, distortion):
+    focal_px = 800 / np.radians(fov_deg)
+    assert Camera(640, 480, focal_px, focal_px, 319.5, 239.5, distortion, True).fov_deg == pytest.approx(fov_deg)
+
+
+def test_an_assumed_cameras_covariance_covers_another_focal_length():
+    image = scene((520, 130, 1.0))
+    assumed, given, true = (PoseEstimator(fov_deg=fov_deg).estimate(image) for fov_deg in (None, 70, 55))
+    error = np.append(
+        true.translation_mm - assumed.translation_mm, Pose(true.rotation @ assumed.rotation.T, true.tvec).rvec
+    )
+    assert error @ np.linalg.solve(assumed.covariance, error) < 6 < error @ np.linalg.solve(given.covariance, error)
+    np.testing.assert_allclose(true.line_of_sight_angles_deg, assumed.line_of_sight_angles_deg, atol=1.5)
+
+
+@given(st.integers(0, 10**6))
+def test_the_grid_finds_the_overlaps_that_comparing_all_pairs_does(seed):
+    rng = np.random.default_rng(seed)
+    pivots_mm = np.column_stack([rng.uniform(-0.7, 0.7, (40, 2)), np.ones(40)]) * np.geomspace(60, 9000, 40)[:, None]
+    fits = [Fit(np.vstack([np.eye(3), pivot_mm]), Verdict(1, 1), None) for pivot_mm in rng.permutation(pivots_mm)]
+    grid = overlap.FaceGrid(9000)
+    for fit in fits[:30]:
+        grid.add(fit)
+    for fit in fits[:5]:
+        grid.remove(fit)
+    for query in fits:
+        expected = {id(fit) for fit in fits[5:30] if overlap.overlap(query.head, fit.head)}
+        assert set(map(id, grid.overlapping(query.head))) == expected
+
+
+def test_a_crowd_takes_as_many_comparisons_for_each_face_as_a_small_one(monkeypatch):
+    calls, compare = [], overlap.overlap
+    monkeypatch.setattr(overlap, "overlap", lambda *heads: calls.append(1) or compare(*heads))
+    tile, per_face = scene((45, 45, 0.5), size=(90, 110)), []
+    for side in (10, 20):
+        calls.clear()
+        faces = PoseEstimator(fov_deg=40, min_eye_distance_px=18).estimate_all(np.tile(tile, (side, side, 1)))
+        assert len(faces) > 0.9 * side**2
+        per_face.append(len(calls) / len(faces))
+    assert per_face[1] < 1.6 * per_face[0]

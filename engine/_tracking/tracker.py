@@ -1,0 +1,197 @@
+"""Following one person from frame to frame.
+
+While the face looks as it is remembered, the trees' own fit is the answer, and new views are remembered. When part of
+it stops matching, the frame is aligned to the memory on the part that still does.
+"""
+
+import math
+
+from firstpose._geometry.view import PIVOT, Head, View, distance_mm, view_of
+from firstpose._search.fitting import Fit, Scene, fit_face, fit_nearby
+from firstpose._search.overlap import sideways_gap_mm
+
+from .memory import VIEW_SPACING_DEG, Alignment, FaceMemory
+from .snapshots import surface_of, view_gap_deg
+from .steadying import Steadier
+from .weighing import NOTICED_COVER_SHARE, angle_between_heads_deg, covered_fit, is_someone_else, is_surely_same
+
+_SAME_PLACE_MM = 130.0  # sideways; two heads cannot be closer
+_SAME_PLACE_DEPTH_RATIO = 1.35
+_JUMP_SHARE = 0.08  # of its distance; at a desk, a head would have to move at 1.5 m/s
+
+# The quick test of the trees' features against a keyframe's. In benchmarks/following, nine in ten uncovered frames of a
+# turning head pass it, and hardly any with a quarter of the face hidden.
+_MOST_HIDDEN_SHARE, _MOST_MEAN_MISMATCH = 0.1, 0.25
+_STRAY_SHARE = 0.04  # two points, which the background behind the outline explains
+_CLEAR_VISIBLE_SHARE = 0.85  # of an alignment; the same footage parts at this
+_WHOLE_VISIBLE_SHARE = 0.93  # nine in ten uncovered frames show more
+_POOR_VISIBLE_SHARE = 0.35  # below this an alignment has often slipped, so other starts are tried
+_REFRESH_S = 2.0  # a keyframe follows slow changes of light at this pace
+
+# A fit's difficulty, over what is usual for this face. Only a face that is seen as well as usual is remembered,
+# or a cover could creep into the memory in small steps. Uncovered frames stay under the first 19 times in 20.
+_AS_USUAL_RATIO, _SUSPECT_RATIO = 1.3, 1.7
+# What is usual falls quickly, and rises slowly while the trees agree with the memory. So a change that stays, such
+# as a mask or a dim lamp, becomes usual in some seconds, and a moment later it is remembered.
+_FALLING_S, _RISING_S = 1.0, 8.0
+_SETTLING_FRAMES = 8
+_UNKNOWN_VIEW_DEG, _UNKNOWN_VIEW_FRAMES = 12.0, 2  # so far from any keyframe, even a clear face matches poorly
+_AGREEING_DEG = 5.0
+_PROFILE_ERROR_RATIO = 1.8  # a profile's expected error over a frontal face's
+LOG = []
+
+
+class FaceTracker:
+    def __init__(self, scene: Scene, fit: Fit, now_s: float) -> None:
+        self.head = fit.head  # where the face was last seen
+        self._memory = FaceMemory(surface_of(scene.model))
+        self._keyframe = self._memory.learn(scene, fit, now_s)
+        self._steadier = Steadier()
+        self._earlier_head = fit.head
+        self._is_clear = True  # in the last frame
+        self._is_lost = False
+        self._last_difference = 0.0
+        self._seen_s = now_s
+        self._usual_difficulty_mm = _difficulty_mm(fit, view_of(fit.head))
+        self._n_as_usual = 0  # frames in a row that differ from the memory, and yet are seen as well as usual
+
+    def is_at_same_place(self, head: Head) -> bool:
+        depth_ratio = distance_mm(head) / distance_mm(self.head)
+        is_as_far = 1 / _SAME_PLACE_DEPTH_RATIO < depth_ratio < _SAME_PLACE_DEPTH_RATIO
+        return is_as_far and sideways_gap_mm(head, self.head) < _SAME_PLACE_MM
+
+    def follow(self, scene: Scene, now_s: float) -> Fit | None:
+        """This person's face, near where it last was."""
+        fit = fit_nearby(scene, self.head)
+        if fit is None and not self._is_lost:
+            fit = fit_face(scene, self.head).fit
+        if fit is not None and not self.is_at_same_place(fit.head):
+            fit = None
+
+        if fit is not None and self._is_clear:
+            clear = self._take_if_clear(scene, fit, now_s)
+            if clear is not None:
+                return clear
+
+        found = self._take_doubtful(scene, fit, self._best_alignment(scene, fit), now_s)
+        if found is None:
+            self._is_lost = True
+            self._is_clear = False
+            self._earlier_head = self.head
+            self._last_difference = 0.0
+        return found
+
+    def recognise(self, scene: Scene, fit: Fit, now_s: float) -> Fit | None:
+        """If a face that a search found is this person's, follow it from there."""
+        alignment = self._memory.align(scene, fit.head)
+        if not is_surely_same(alignment) and (is_someone_else(alignment, fit) or not self.is_at_same_place(fit.head)):
+            return None
+        found = self._take_doubtful(scene, fit, alignment, now_s)
+        self._earlier_head = self.head
+        return found
+
+    def knows(self, scene: Scene, fit: Fit) -> bool:
+        return is_surely_same(self._memory.align(scene, fit.head))
+
+    def _best_alignment(self, scene: Scene, fit: Fit | None) -> Alignment:
+        start = self.head.copy()
+        start[PIVOT] += (self.head[PIVOT] - self._earlier_head[PIVOT]) / 2  # heads keep moving, but also stop
+        alignments = []
+        if fit is not None and self._is_clear:
+            alignments.append(self._memory.align(scene, fit.head, enough_visible=_WHOLE_VISIBLE_SHARE))
+            if alignments[0].visible_share >= _CLEAR_VISIBLE_SHARE:
+                return alignments[0]
+        alignments.append(self._memory.align(scene, start))
+        best = max(alignments, key=lambda alignment: alignment.visible_share)
+        if best.visible_share < _POOR_VISIBLE_SHARE:
+            alignments.append(self._memory.align(scene, best.head))
+            if fit is not None and not self._is_clear:
+                alignments.append(self._memory.align(scene, fit.head))
+        return max(alignments, key=lambda alignment: alignment.visible_share)
+
+    def _take_if_clear(self, scene: Scene, fit: Fit, now_s: float) -> Fit | None:
+        """A quick test for a cover, on features that the trees have sampled anyway."""
+        view = view_of(fit.head)
+        gap_deg = view_gap_deg(view, self._keyframe.snapshot.view)
+        if gap_deg > VIEW_SPACING_DEG:
+            self._keyframe = self._memory.nearest(view)
+            gap_deg = view_gap_deg(view, self._keyframe.snapshot.view)
+        hidden_share, mean_mismatch = self._keyframe.compare(fit.sampled)
+        difficulty = _difficulty_mm(fit, view) / self._usual_difficulty_mm
+        if hidden_share > _MOST_HIDDEN_SHARE or mean_mismatch > _MOST_MEAN_MISMATCH:
+            return None
+        is_whole = hidden_share <= _STRAY_SHARE
+        if difficulty > _SUSPECT_RATIO and not is_whole:
+            return None
+
+        is_stale = now_s > self._keyframe.taken_s + _REFRESH_S
+        if (gap_deg > VIEW_SPACING_DEG or is_stale) and _is_as_usual(difficulty, is_whole):
+            self._keyframe = self._memory.learn(scene, fit, now_s)
+        self._get_used_to(difficulty, now_s)
+        self._last_difference = 0.0
+        self._move_to(fit.head, now_s, is_clear=True)
+        LOG.append(("quick",))
+        return self._steadier.steadied(scene, fit, view)
+
+    def _take_doubtful(self, scene: Scene, fit: Fit | None, alignment: Alignment, now_s: float) -> Fit | None:
+        """Weigh the trees' fit, if there is one, against an alignment to the memory."""
+        self._steadier.reset()
+        LOG.append(("slow", fit, alignment, self._is_lost))
+        if fit is not None and self._may_be_another(fit, alignment) and is_someone_else(alignment, fit):
+            return None
+        self._last_difference = alignment.difference
+
+        found = covered_fit(alignment, fit)
+        is_clear = False
+        if fit is None:
+            self._n_as_usual = 0
+        else:
+            difficulty = _difficulty_mm(fit, view_of(fit.head)) / self._usual_difficulty_mm
+            is_agreed = angle_between_heads_deg(fit.head, alignment.head) < _AGREEING_DEG
+            if is_agreed or difficulty < 1 or (found is None and fit.is_sure):
+                self._get_used_to(difficulty, now_s)
+            is_as_usual = _is_as_usual(difficulty, is_whole=alignment.visible_share >= _WHOLE_VISIBLE_SHARE)
+            self._n_as_usual = self._n_as_usual + 1 if is_as_usual else 0
+            is_uncovered = alignment.visible_share >= _CLEAR_VISIBLE_SHARE
+            n_needed = _SETTLING_FRAMES if alignment.view_gap_deg < _UNKNOWN_VIEW_DEG else _UNKNOWN_VIEW_FRAMES
+            if is_as_usual and (is_uncovered or self._n_as_usual >= n_needed):
+                self._keyframe = self._memory.learn(scene, fit, now_s)
+                is_clear = True
+            is_clear = is_clear or (is_uncovered and is_agreed)
+            if is_clear or (found is None and is_as_usual):
+                found = fit
+
+        if found is None or not scene.shows(found.head):
+            return None
+        self._move_to(found.head, now_s, is_clear)
+        return found
+
+    def _may_be_another(self, fit: Fit, alignment: Alignment) -> bool:
+        """A cover takes over a face by degrees. Another person does so at once, or from another place."""
+        has_jumped = math.dist(fit.head[PIVOT], self.head[PIVOT]) > _JUMP_SHARE * fit.distance_mm
+        return has_jumped or alignment.difference > 2 * self._last_difference
+
+    def _get_used_to(self, difficulty: float, now_s: float) -> None:
+        elapsed_s = min(now_s - self._seen_s, _FALLING_S / 8)  # no one frame counts for much
+        self._usual_difficulty_mm *= difficulty ** (elapsed_s / (_FALLING_S if difficulty < 1 else _RISING_S))
+
+    def _move_to(self, head: Head, now_s: float, is_clear: bool) -> None:
+        self._earlier_head = self.head
+        self.head = head
+        self._seen_s = now_s
+        self._is_clear = is_clear
+        self._is_lost = False
+        if is_clear:
+            self._n_as_usual = 0
+
+
+def _is_as_usual(difficulty: float, is_whole: bool) -> bool:
+    """Where all of the face matches the memory, more difficulty is blur or noise, and no cover."""
+    return difficulty < (_SUSPECT_RATIO if is_whole else _AS_USUAL_RATIO)
+
+
+def _difficulty_mm(fit: Fit, view: View) -> float:
+    """The fit's expected error, less what its view alone explains, and more where the trees see a cover."""
+    turn = (view.yaw_rad**2 + view.pitch_rad**2) / (math.pi / 2) ** 2
+    frontal_mm = fit.verdict.error_mm / (1 + (_PROFILE_ERROR_RATIO - 1) * turn)
+    return frontal_mm * _AS_USUAL_RATIO ** (fit.hidden_share / NOTICED_COVER_SHARE) + 1e-6
