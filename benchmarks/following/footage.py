@@ -16,6 +16,7 @@ import cv2
 import numpy as np
 
 from firstpose import Camera, PoseEstimator
+from firstpose._geometry.rotations import angle_between_deg
 
 SIZE = (384, 288)
 CAMERA = Camera(*SIZE, 600, 600, 191.5, 143.5)
@@ -79,7 +80,7 @@ def _portrait_rows():
 
 
 def portrait(rng):
-    """A held-out FairFace face in a room, and its estimate."""
+    """A held-out FairFace face in a room, and its estimate, which must be steady enough to serve as the truth."""
     while True:
         row = _portrait_rows()[rng.integers(len(_portrait_rows()))]
         face = _read(row["archive"], row["file"])
@@ -89,8 +90,9 @@ def portrait(rng):
         moved = cv2.warpAffine(face, place, SIZE, borderMode=cv2.BORDER_REPLICATE)
         image = cv2.blendLinear(moved, room(rng), alpha, 1 - alpha)
         found = estimator().estimate(image)
-        if found is not None and found.confidence > 0.9:
-            return image, found
+        again = found and estimator().refine(image, found)
+        if again and again.confidence > 0.9 and angle_between_deg(found.rotation, again.rotation) < 3:
+            return image, again
 
 
 def noisy(rng, image, sigma=2.0, gain=1.0):

@@ -21,6 +21,7 @@ _RESTING_DEG = 1.5  # a template is made once the view has stayed this close for
 _LEFT_DEG = 3.0  # and dropped beyond this, where the mean face's depths would show as error
 _CHANGED_MISMATCH = 0.15  # a blinking eye or a moving lip is beyond this, and so is left out
 _LEAST_UNCHANGED_SHARE = 0.6
+_WELL_AWAY_DEG, _MOMENT_S = 5.0, 0.5
 _MEAN_OF_FRAMES = 20
 _MOST_CORRECTION_MM = 1.5  # more than this is no noise
 
@@ -28,6 +29,8 @@ _MOST_CORRECTION_MM = 1.5  # more than this is no noise
 class Steadier:
     def __init__(self) -> None:
         self._rest: View | None = None
+        self._last_rest: View | None = None  # kept when the rest ends
+        self._rested_s = 0.0
         self._n_resting = 0
         self._n_needed = _FEWEST_RESTING_FRAMES
         self._n_matched = 0  # with the template
@@ -44,7 +47,16 @@ class Steadier:
         self._n_resting = 0
         self._n_matched = 0
 
-    def steadied(self, scene: Scene, fit: Fit, view: View) -> Fit:
+    def has_just_left_rest(self, view: View, now_s: float) -> bool:
+        """True once, if the view is now well away from one in which the head rested a moment ago."""
+        if self._last_rest is None or now_s > self._rested_s + _MOMENT_S:
+            return False
+        has_left = view_gap_deg(view, self._last_rest) > _WELL_AWAY_DEG
+        if has_left:
+            self._last_rest = None
+        return has_left
+
+    def steadied(self, scene: Scene, fit: Fit, view: View, now_s: float) -> Fit:
         """The fit, with less noise if the head is at rest. `view` is the fit's."""
         if self._rest is None or view_gap_deg(view, self._rest) > (_LEFT_DEG if self._template else _RESTING_DEG):
             self.reset()
@@ -55,6 +67,8 @@ class Steadier:
         if self._n_resting < self._n_needed or not isinstance(fitter, Cascade) or fit.sampled is None:
             return fit
 
+        self._last_rest = self._rest
+        self._rested_s = now_s
         is_mirrored = self._rest.yaw_rad < 0
         features = fit.sampled.mirrored if is_mirrored else fit.sampled.plain
         if not len(features):

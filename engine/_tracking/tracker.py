@@ -10,10 +10,17 @@ from firstpose._geometry.view import PIVOT, Head, View, distance_mm, view_of
 from firstpose._search.fitting import Fit, Scene, fit_face, fit_nearby
 from firstpose._search.overlap import sideways_gap_mm
 
-from .memory import VIEW_SPACING_DEG, Alignment, FaceMemory
+from .memory import VIEW_SPACING_DEG, Alignment, FaceMemory, Keyframe
 from .snapshots import surface_of, view_gap_deg
 from .steadying import Steadier
-from .weighing import NOTICED_COVER_SHARE, angle_between_heads_deg, covered_fit, is_someone_else, is_surely_same
+from .weighing import (
+    NOTICED_COVER_SHARE,
+    alignment_error_deg,
+    angle_between_heads_deg,
+    covered_fit,
+    is_someone_else,
+    is_surely_same,
+)
 
 _SAME_PLACE_MM = 130.0  # sideways; two heads cannot be closer
 _SAME_PLACE_DEPTH_RATIO = 1.35
@@ -26,17 +33,20 @@ _STRAY_SHARE = 0.04  # two points, which the background behind the outline expla
 _CLEAR_VISIBLE_SHARE = 0.85  # of an alignment; the same footage parts at this
 _WHOLE_VISIBLE_SHARE = 0.93  # nine in ten uncovered frames show more
 _POOR_VISIBLE_SHARE = 0.35  # below this an alignment has often slipped, so other starts are tried
+_FIRST_KEYFRAME_S = 0.12
 _REFRESH_S = 2.0  # a keyframe follows slow changes of light at this pace
 
 # A fit's difficulty, over what is usual for this face. Only a face that is seen as well as usual is remembered,
-# or a cover could creep into the memory in small steps. Uncovered frames stay under the first 19 times in 20.
-_AS_USUAL_RATIO, _SUSPECT_RATIO = 1.3, 1.7
+# or a cover could creep into the memory in small steps. Uncovered frames stay under the second 19 times in 20.
+_EASIER_RATIO, _AS_USUAL_RATIO, _SUSPECT_RATIO = 0.85, 1.3, 1.7
 # What is usual falls quickly, and rises slowly while the trees agree with the memory. So a change that stays, such
 # as a mask or a dim lamp, becomes usual in some seconds, and a moment later it is remembered.
 _FALLING_S, _RISING_S = 1.0, 8.0
-_SETTLING_FRAMES = 8
-_UNKNOWN_VIEW_DEG, _UNKNOWN_VIEW_FRAMES = 12.0, 2  # so far from any keyframe, even a clear face matches poorly
+_FEW_FRAMES, _SETTLING_FRAMES = 2, 30
+_UNKNOWN_VIEW_DEG = 12.0  # so far from any keyframe, even a clear face matches poorly
 _AGREEING_DEG = 5.0
+# The same picture cannot be another pose, so against an exact alignment the trees must insist for long.
+_EXACT_DEG, _CONTRADICTED_FRAMES = 2.0, 90
 _PROFILE_ERROR_RATIO = 1.8  # a profile's expected error over a frontal face's
 LOG = []
 
@@ -45,7 +55,8 @@ class FaceTracker:
     def __init__(self, scene: Scene, fit: Fit, now_s: float) -> None:
         self.head = fit.head  # where the face was last seen
         self._memory = FaceMemory(surface_of(scene.model))
-        self._keyframe = self._memory.learn(scene, fit, now_s)
+        # A first fit has not quite settled, so it goes stale within a few frames.
+        self._keyframe = self._memory.learn(scene, fit, now_s - _REFRESH_S + _FIRST_KEYFRAME_S)
         self._steadier = Steadier()
         self._earlier_head = fit.head
         self._is_clear = True  # in the last frame
@@ -124,14 +135,18 @@ class FaceTracker:
         if difficulty > _SUSPECT_RATIO and not is_whole:
             return None
 
-        is_stale = now_s > self._keyframe.taken_s + _REFRESH_S
+        # The edge of a cover can turn the trees' fit before it hides much, so leaving a rest gets the full test.
+        if self._steadier.has_just_left_rest(view, now_s):
+            return None
+
+        is_stale = is_whole and _is_stale(self._keyframe, now_s)
         if (gap_deg > VIEW_SPACING_DEG or is_stale) and _is_as_usual(difficulty, is_whole):
             self._keyframe = self._memory.learn(scene, fit, now_s)
         self._get_used_to(difficulty, now_s)
         self._last_difference = 0.0
         self._move_to(fit.head, now_s, is_clear=True)
         LOG.append(("quick",))
-        return self._steadier.steadied(scene, fit, view)
+        return self._steadier.steadied(scene, fit, view, now_s)
 
     def _take_doubtful(self, scene: Scene, fit: Fit | None, alignment: Alignment, now_s: float) -> Fit | None:
         """Weigh the trees' fit, if there is one, against an alignment to the memory."""
@@ -152,13 +167,15 @@ class FaceTracker:
                 self._get_used_to(difficulty, now_s)
             is_as_usual = _is_as_usual(difficulty, is_whole=alignment.visible_share >= _WHOLE_VISIBLE_SHARE)
             self._n_as_usual = self._n_as_usual + 1 if is_as_usual else 0
-            is_uncovered = alignment.visible_share >= _CLEAR_VISIBLE_SHARE
-            n_needed = _SETTLING_FRAMES if alignment.view_gap_deg < _UNKNOWN_VIEW_DEG else _UNKNOWN_VIEW_FRAMES
-            if is_as_usual and (is_uncovered or self._n_as_usual >= n_needed):
-                self._keyframe = self._memory.learn(scene, fit, now_s)
+            is_clear = is_agreed and alignment.visible_share >= _CLEAR_VISIBLE_SHARE
+            if self._n_as_usual >= _frames_to_learn(alignment, is_agreed, difficulty):
+                if alignment.view_gap_deg > VIEW_SPACING_DEG or not is_clear or _is_stale(alignment.keyframe, now_s):
+                    self._keyframe = self._memory.learn(scene, fit, now_s)
                 is_clear = True
-            is_clear = is_clear or (is_uncovered and is_agreed)
-            if is_clear or (found is None and is_as_usual):
+            is_unopposed = found is None or (
+                fit.is_sure and not is_agreed and alignment_error_deg(alignment) > _EXACT_DEG
+            )
+            if is_clear or (is_as_usual and is_unopposed):
                 found = fit
 
         if found is None or not scene.shows(found.head):
@@ -183,6 +200,21 @@ class FaceTracker:
         self._is_lost = False
         if is_clear:
             self._n_as_usual = 0
+
+
+def _frames_to_learn(alignment: Alignment, is_agreed: bool, difficulty: float) -> int:
+    """For how many frames the trees must see a face as well as usual, before their fit becomes a keyframe."""
+    is_contradicted = not is_agreed and alignment_error_deg(alignment) < _EXACT_DEG
+    is_easier = difficulty < _EASIER_RATIO  # so it is the memory that is poor
+    if is_contradicted and not is_easier:
+        return _CONTRADICTED_FRAMES
+    if alignment.visible_share >= _CLEAR_VISIBLE_SHARE:
+        return 1
+    return _FEW_FRAMES if is_easier or alignment.view_gap_deg > _UNKNOWN_VIEW_DEG else _SETTLING_FRAMES
+
+
+def _is_stale(keyframe: Keyframe, now_s: float) -> bool:
+    return now_s > keyframe.taken_s + _REFRESH_S
 
 
 def _is_as_usual(difficulty: float, is_whole: bool) -> bool:

@@ -18,7 +18,7 @@ NOTICED_COVER_SHARE = 0.1  # trees that report this much hidden have allowed for
 _MM_PER_DEG = math.radians(LEVER_MM)
 _LEAST_VISIBLE_SHARE = 0.15  # no room matched a tenth of a remembered face
 _MOST_ERROR_DEG = 8.0  # about one alignment in twenty is over 20 degrees off at this, and one in four at 10
-_MOST_DISPUTED_ERROR_DEG = 6.0  # beyond this, trees that are sure of another pose are right as often
+_DISPUTED_RATIO = 1.5  # an alignment errs this much more where the trees are sure of another pose
 _COVERED_TREES_RATIO = 1.3  # under a cover that they did not notice, the trees err by this much more than they expect
 _SHAPE_VISIBLE_SHARE = 0.6  # with less of the face in sight, the trees would read a shape from the cover
 _AGREEING_DEG = 12.0  # of fits that came this close to an alignment, one in fifty was wrong along with it
@@ -68,8 +68,10 @@ def covered_fit(alignment: Alignment, fit: Fit | None) -> Fit | None:
             head = _between(alignment.head, fit.head, error_deg**2 / (error_deg**2 + trees_deg**2))
             joint = _aligned_fit(alignment, head, best_deg)
             return joint._replace(sampled=fit.sampled) if alignment.visible_share > _SHAPE_VISIBLE_SHARE else joint
-    elif is_seen and error_deg < (_MOST_DISPUTED_ERROR_DEG if fit.is_sure else _MOST_ERROR_DEG):
-        return _aligned_fit(alignment, alignment.head, error_deg)
+    else:
+        error_deg *= _DISPUTED_RATIO if fit.is_sure else 1.0
+        if is_seen and error_deg < _MOST_ERROR_DEG:
+            return _aligned_fit(alignment, alignment.head, error_deg)
     return fit if is_cover_noticed and fit.is_likely else None
 
 
