@@ -1,6 +1,9 @@
 """Compiling or loading every kernel before the first frame, so that no frame waits for one."""
 
+import gc
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache, lru_cache
 from typing import Any
 
@@ -38,9 +41,21 @@ def _say_compiling() -> None:
     logging.getLogger("firstpose").warning("firstpose: compiling its kernels for this processor, which happens once")
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """The compiler makes millions of objects, and Python's garbage collector would go through them again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 @lru_cache(1)
 def warm_up(model: Model) -> None:
-    with event.install_listener("numba:compile", _CompileNotice()):
+    with event.install_listener("numba:compile", _CompileNotice()), _collector_paused():
         camera = Camera.from_fov(16, 16, ASSUMED_FOV_DEG)
         frame = np.zeros((16, 16, 1), np.uint8)
         lens = camera.lens()

@@ -8,7 +8,7 @@ import sys
 import cv2
 import numpy as np
 
-from firstpose import Pose, PoseEstimator
+from firstpose import Estimate, Pose, PoseEstimator
 from firstpose.frame import grey_of
 from firstpose.media.sources import open_source
 
@@ -18,7 +18,7 @@ DRIFT_MM = 3.0  # how far the objective may rise above its value at the last fit
 class FlowTracker:
     def __init__(self, estimator: PoseEstimator, rescues: bool = True) -> None:
         self.estimator, self.rescues = estimator, rescues
-        self.fit: Pose | None = None
+        self.fit: Estimate | None = None
         self.event = "searching"
 
     def update(self, frame: np.ndarray) -> Pose | None:
@@ -31,7 +31,7 @@ class FlowTracker:
         self.event = "followed"
         return pose
 
-    def _restart(self, grey: np.ndarray, fit: Pose | None, event: str) -> Pose | None:
+    def _restart(self, grey: np.ndarray, fit: Estimate | None, event: str) -> Pose | None:
         self.fit, self.event = fit, event if fit else "searching"
         if fit:
             # Keep to the side of the face that the camera sees.
@@ -41,7 +41,7 @@ class FlowTracker:
             self.previous, self.last = grey, fit
         return fit
 
-    def _follow(self, grey: np.ndarray, fit: Pose) -> Pose | None:
+    def _follow(self, grey: np.ndarray, fit: Estimate) -> Pose | None:
         if len(self.pixels) < 8:
             return None
         pixels, is_found, _ = cv2.calcOpticalFlowPyrLK(self.previous, grey, self.pixels, None, winSize=(15, 15))

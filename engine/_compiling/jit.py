@@ -4,11 +4,14 @@ import re
 import sys
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, wraps
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from numba import njit, types
+
+from .cache import CheckedCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -26,10 +29,10 @@ def kernel(function: Function) -> Function:
         # numba names the cache's folder after the source's path, which in a frozen app varies with the working folder.
         steady_path = Path(sys.executable, f"{function.__module__}.py")
         function.__code__ = function.__code__.replace(co_filename=str(steady_path))
-    try:
-        return cast(Function, njit(cache=True, **_OPTIONS)(function))
-    except RuntimeError:  # numba found no writable cache folder
-        return cast(Function, njit(**_OPTIONS)(function))
+    dispatcher = njit(**_OPTIONS)(function)
+    with suppress(RuntimeError):  # numba found no writable cache folder
+        dispatcher._cache = CheckedCache(function)
+    return cast(Function, dispatcher)
 
 
 def fixed_kernel(*argument_types: Any) -> Callable[[Function], Function]:

@@ -33,7 +33,7 @@ class Clock:
         self.now_s += self.interval_s
 
     def _advance_by_wall(self) -> None:
-        """Frames from a file come faster than they were filmed, so none is taken to be quicker than a usual camera's."""
+        """Frames from a file come faster than they were filmed, so none counts as quicker than a usual camera's."""
         wall_s = time.monotonic()
         elapsed_s = 0.0 if self._last_wall_s is None else wall_s - self._last_wall_s
         self.interval_s = max(elapsed_s, _USUAL_INTERVAL_S)

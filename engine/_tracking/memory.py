@@ -116,9 +116,9 @@ class FaceMemory:
     def _expectation_for(self, view: View) -> _Expectation:
         keyframe, seen_from, handicap_deg = self._source_for(view)
         expected = self._expected
-        if expected is not None and expected.keyframe is keyframe and expected.handicap_deg == handicap_deg:
-            if view_gap_deg(view, expected.snapshot.view) <= _SAME_VIEW_DEG:
-                return expected
+        is_same_source = expected is not None and expected.keyframe is keyframe and expected.seen_from == seen_from
+        if expected is not None and is_same_source and view_gap_deg(view, expected.snapshot.view) <= _SAME_VIEW_DEG:
+            return expected
         snapshot = Snapshot(keyframe.snapshot.region, seen_from)
         if handicap_deg or view_gap_deg(view, seen_from) > _SAME_VIEW_DEG:
             snapshot = turned_snapshot(snapshot, view, self._surface)

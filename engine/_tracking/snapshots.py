@@ -15,7 +15,7 @@ from firstpose._sampling.patch import GREY_SCALE, Region, sample_patch
 
 from .matching import Points, view_from_head
 
-_N_POINTS = 80  # 56 lost three in a hundred more of the turning, covered faces; 130 gained nothing
+_N_POINTS = 80  # 130 followed covered faces no better
 _IMAGE_PX = 96
 _RELIEF_CELLS = 48
 _RELIEF_BLUR_CELLS = 1.0

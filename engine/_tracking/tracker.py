@@ -26,18 +26,19 @@ _SAME_PLACE_MM = 130.0  # sideways; two heads cannot be closer
 _SAME_PLACE_DEPTH_RATIO = 1.35
 _JUMP_SHARE = 0.08  # of its distance; at a desk, a head would have to move at 1.5 m/s
 
-# The quick test of the trees' features against a keyframe's. In benchmarks/following, nine in ten uncovered frames of a
-# turning head pass it, and hardly any with a quarter of the face hidden.
+# The figures below were set on the footage of benchmarks/following. These two are for the quick test of the trees'
+# features, which most uncovered frames of a turning head pass, and hardly any with a quarter of the face hidden.
 _MOST_HIDDEN_SHARE, _MOST_MEAN_MISMATCH = 0.1, 0.25
 _STRAY_SHARE = 0.04  # two points, which the background behind the outline explains
-_CLEAR_VISIBLE_SHARE = 0.85  # of an alignment; the same footage parts at this
+_CLEAR_VISIBLE_SHARE = 0.85  # of an alignment; uncovered and covered frames part at this
 _WHOLE_VISIBLE_SHARE = 0.93  # nine in ten uncovered frames show more
 _POOR_VISIBLE_SHARE = 0.35  # below this an alignment has often slipped, so other starts are tried
-_FIRST_KEYFRAME_S = 0.12
+_PROVEN_FITS = 5
+_FIRST_KEYFRAME_S = 0.12  # a first fit has not quite settled, so it is replaced after a few frames
 _REFRESH_S = 2.0  # a keyframe follows slow changes of light at this pace
 
 # A fit's difficulty, over what is usual for this face. Only a face that is seen as well as usual is remembered,
-# or a cover could creep into the memory in small steps. Uncovered frames stay under the second 19 times in 20.
+# or a cover could creep into the memory in small steps. Uncovered frames seldom pass the second.
 _EASIER_RATIO, _AS_USUAL_RATIO, _SUSPECT_RATIO = 0.85, 1.3, 1.7
 # What is usual falls quickly, and rises slowly while the trees agree with the memory. So a change that stays, such
 # as a mask or a dim lamp, becomes usual in some seconds, and a moment later it is remembered.
@@ -48,19 +49,18 @@ _AGREEING_DEG = 5.0
 # The same picture cannot be another pose, so against an exact alignment the trees must insist for long.
 _EXACT_DEG, _CONTRADICTED_FRAMES = 2.0, 90
 _PROFILE_ERROR_RATIO = 1.8  # a profile's expected error over a frontal face's
-LOG = []
 
 
 class FaceTracker:
     def __init__(self, scene: Scene, fit: Fit, now_s: float) -> None:
         self.head = fit.head  # where the face was last seen
         self._memory = FaceMemory(surface_of(scene.model))
-        # A first fit has not quite settled, so it goes stale within a few frames.
         self._keyframe = self._memory.learn(scene, fit, now_s - _REFRESH_S + _FIRST_KEYFRAME_S)
         self._steadier = Steadier()
         self._earlier_head = fit.head
         self._is_clear = True  # in the last frame
         self._is_lost = False
+        self._n_likely_fits = 0
         self._last_difference = 0.0
         self._seen_s = now_s
         self._usual_difficulty_mm = _difficulty_mm(fit, view_of(fit.head))
@@ -78,6 +78,8 @@ class FaceTracker:
             fit = fit_face(scene, self.head).fit
         if fit is not None and not self.is_at_same_place(fit.head):
             fit = None
+        if self._n_likely_fits < _PROVEN_FITS and fit is not None and fit.is_likely:
+            self._n_likely_fits += 1
 
         if fit is not None and self._is_clear:
             clear = self._take_if_clear(scene, fit, now_s)
@@ -145,13 +147,11 @@ class FaceTracker:
         self._get_used_to(difficulty, now_s)
         self._last_difference = 0.0
         self._move_to(fit.head, now_s, is_clear=True)
-        LOG.append(("quick",))
         return self._steadier.steadied(scene, fit, view, now_s)
 
     def _take_doubtful(self, scene: Scene, fit: Fit | None, alignment: Alignment, now_s: float) -> Fit | None:
         """Weigh the trees' fit, if there is one, against an alignment to the memory."""
         self._steadier.reset()
-        LOG.append(("slow", fit, alignment, self._is_lost))
         if fit is not None and self._may_be_another(fit, alignment) and is_someone_else(alignment, fit):
             return None
         self._last_difference = alignment.difference
@@ -160,28 +160,39 @@ class FaceTracker:
         is_clear = False
         if fit is None:
             self._n_as_usual = 0
+            # A pattern that passed for a face once would otherwise match its own keyframe for ever.
+            if alignment.visible_share >= _CLEAR_VISIBLE_SHARE and self._n_likely_fits < _PROVEN_FITS:
+                return None
         else:
-            difficulty = _difficulty_mm(fit, view_of(fit.head)) / self._usual_difficulty_mm
-            is_agreed = angle_between_heads_deg(fit.head, alignment.head) < _AGREEING_DEG
-            if is_agreed or difficulty < 1 or (found is None and fit.is_sure):
-                self._get_used_to(difficulty, now_s)
-            is_as_usual = _is_as_usual(difficulty, is_whole=alignment.visible_share >= _WHOLE_VISIBLE_SHARE)
-            self._n_as_usual = self._n_as_usual + 1 if is_as_usual else 0
-            is_clear = is_agreed and alignment.visible_share >= _CLEAR_VISIBLE_SHARE
-            if self._n_as_usual >= _frames_to_learn(alignment, is_agreed, difficulty):
-                if alignment.view_gap_deg > VIEW_SPACING_DEG or not is_clear or _is_stale(alignment.keyframe, now_s):
-                    self._keyframe = self._memory.learn(scene, fit, now_s)
-                is_clear = True
-            is_unopposed = found is None or (
-                fit.is_sure and not is_agreed and alignment_error_deg(alignment) > _EXACT_DEG
-            )
-            if is_clear or (is_as_usual and is_unopposed):
+            is_clear, is_trusted = self._weigh_trees(scene, fit, alignment, found is not None, now_s)
+            if is_trusted:
                 found = fit
 
         if found is None or not scene.shows(found.head):
             return None
         self._move_to(found.head, now_s, is_clear)
         return found
+
+    def _weigh_trees(
+        self, scene: Scene, fit: Fit, alignment: Alignment, is_aligned: bool, now_s: float
+    ) -> tuple[bool, bool]:
+        """Learn what can be learned. Return whether the face is clear, and whether the trees' fit alone is best."""
+        difficulty = _difficulty_mm(fit, view_of(fit.head)) / self._usual_difficulty_mm
+        is_agreed = angle_between_heads_deg(fit.head, alignment.head) < _AGREEING_DEG
+        if is_agreed or difficulty < 1 or (fit.is_sure and not is_aligned):
+            self._get_used_to(difficulty, now_s)
+        is_as_usual = _is_as_usual(difficulty, is_whole=alignment.visible_share >= _WHOLE_VISIBLE_SHARE)
+        self._n_as_usual = self._n_as_usual + 1 if is_as_usual else 0
+
+        is_as_remembered = is_agreed and alignment.visible_share >= _CLEAR_VISIBLE_SHARE
+        has_settled = self._n_as_usual >= _frames_to_learn(alignment, is_agreed, difficulty)
+        is_due = alignment.view_gap_deg > VIEW_SPACING_DEG or _is_stale(alignment.keyframe, now_s)
+        if has_settled and (is_due or not is_as_remembered):
+            self._keyframe = self._memory.learn(scene, fit, now_s)
+        if is_as_remembered or has_settled:
+            return True, True
+        overrules = fit.is_sure and not is_agreed and alignment_error_deg(alignment) > _EXACT_DEG
+        return False, is_as_usual and (overrules or not is_aligned)
 
     def _may_be_another(self, fit: Fit, alignment: Alignment) -> bool:
         """A cover takes over a face by degrees. Another person does so at once, or from another place."""

@@ -17,11 +17,11 @@ from .memory import Alignment
 NOTICED_COVER_SHARE = 0.1  # trees that report this much hidden have allowed for a cover in their verdict
 _MM_PER_DEG = math.radians(LEVER_MM)
 _LEAST_VISIBLE_SHARE = 0.15  # no room matched a tenth of a remembered face
-_MOST_ERROR_DEG = 8.0  # about one alignment in twenty is over 20 degrees off at this, and one in four at 10
+_MOST_ERROR_DEG = 8.0  # beyond this, the share of alignments that are over 20 degrees off climbs steeply
 _DISPUTED_RATIO = 1.5  # an alignment errs this much more where the trees are sure of another pose
 _COVERED_TREES_RATIO = 1.3  # under a cover that they did not notice, the trees err by this much more than they expect
 _SHAPE_VISIBLE_SHARE = 0.6  # with less of the face in sight, the trees would read a shape from the cover
-_AGREEING_DEG = 12.0  # of fits that came this close to an alignment, one in fifty was wrong along with it
+_AGREEING_DEG = 12.0  # further apart than this, one of the two has slipped, and their mean is no better
 _COVER_ERROR_RATIO = 1.6  # 19 in 20 uncovered faces get less than this times another's expected error from the trees
 
 
@@ -41,7 +41,7 @@ def is_someone_else(alignment: Alignment, fit: Fit) -> bool:
 
 
 def alignment_error_deg(alignment: Alignment) -> float:
-    """The typical error of such alignments. But for the visible share, this is a regression of its log."""
+    """The typical error of such alignments. The powers lie between those of still heads and of turning ones."""
     from_mismatch_deg = 9 * (alignment.best_difference + 0.003) ** 0.45
     return (
         from_mismatch_deg * math.exp(alignment.view_gap_deg / 45) * math.sqrt(0.45 / (alignment.visible_share + 0.01))

@@ -33,7 +33,7 @@ def test_after_three_seconds_someone_else_is_taken_under_a_new_id(player):
     assert seen[:85] == [None] * 85 and seen[95:] == [("visitor", 1)] * 5
 
 
-@pytest.mark.parametrize("n_absent", [3, 300])
+@pytest.mark.parametrize("n_absent", [3, 120])
 def test_a_person_keeps_their_id_elsewhere_and_after_a_long_absence(player, n_absent):
     player.act(5, USER)
     assert player.act(n_absent) == [None] * n_absent

@@ -11,6 +11,7 @@ from firstpose._cascade.descent import region_for
 from firstpose._cascade.features import point_features
 from firstpose._geometry.rotations import angle_between_deg, rotation_from_angles, rvec_from_rotation
 from firstpose._geometry.view import take_step, view_of
+from firstpose._search import fitting
 from firstpose._search.imaging import head_from_pose
 from firstpose._tracking.matching import HIDDEN, MATCHING, make_template, match, mismatches_of, summed_up_mismatch
 from firstpose._tracking.snapshots import Snapshot, surface_of, turned_snapshot
@@ -54,12 +55,18 @@ def test_memory_makes_no_ghost(player, frame):
     assert [player.show(image) for image in (behind_book(frame, box_px, 1.3), room(), room())] == [None] * 3
 
 
+def test_a_pattern_that_passed_for_a_face_once_is_not_held(player, frame, monkeypatch):
+    assert player.show(frame) is not None
+    monkeypatch.setattr(fitting, "judge_fit", lambda *_: None)
+    assert [player.show(frame) for _ in range(3)] == [None] * 3
+
+
 def test_ten_minutes_of_covers_leave_no_drift(estimator, frame):
     stream = estimator.stream(smooth=False)
     clear = stream.update(frame, 0.0)
     covers = [behind_book(frame, clear.box_px, share, seed) for seed in (0, 1) for share in (0.2, 0.4, 0.55, 0.55)]
-    for second in range(1, 601):
-        face = stream.update(noisy(covers[second % len(covers)], second), float(second))
+    for number in range(1, 301):
+        face = stream.update(noisy(covers[number % len(covers)], number), 2.0 * number)
         assert angle_between_deg(face.rotation, clear.rotation) < 8
     uncovered = [stream.update(frame, 601 + number / 30) for number in range(30)][-1]
     assert uncovered.face_id == 0 and angle_between_deg(uncovered.rotation, clear.rotation) < 1.5

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from staging import Player
@@ -5,6 +7,7 @@ from support import assert_close, room, scene
 
 from firstpose import InputError, PoseEstimator, Window
 from firstpose._geometry.rotations import angle_between_deg, rotation_from_angles
+from firstpose._tracking import clock
 from firstpose._tracking.smoothing import PoseFilter
 
 
@@ -77,8 +80,10 @@ def lag_mm(stream, timestamps_s):
     return face.raw.translation_mm[0] - face.translation_mm[0]
 
 
-def test_without_timestamps_it_lags_no_more_than_at_thirty_frames_a_second(estimator):
-    assert lag_mm(estimator.stream(), [None] * 6) <= lag_mm(estimator.stream(), np.arange(6) / 30) + 1e-6
+@pytest.mark.parametrize(("calls_per_s", "fps"), [(5000, 30), (10, 10)])
+def test_without_timestamps_frames_are_a_thirtieth_of_a_second_apart_or_more(estimator, monkeypatch, calls_per_s, fps):
+    monkeypatch.setattr(clock, "time", SimpleNamespace(monotonic=iter(np.arange(6) / calls_per_s).__next__))
+    assert lag_mm(estimator.stream(), [None] * 6) == pytest.approx(lag_mm(estimator.stream(), np.arange(6) / fps))
 
 
 @pytest.mark.parametrize("later_s", [5.0, 4.0])
