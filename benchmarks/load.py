@@ -36,13 +36,13 @@ async def many_streams(url, sendings, n_streams):
 
 
 def streams_held(server, name, query, sendings):
-    """By bisection, up to the count at which frames sent back to back would fill the core."""
+    """By bisection, from a little over the count at which frames sent back to back would fill the core."""
     before_s = server.processor_s()
     uvloop.run(round_trips(server.stream_url + query, sendings))
     held = 0
-    too_many = min(400, int(len(sendings) / (server.processor_s() - before_s) / FPS) + 2)
-    for _ in range(4):
-        count = (held + 3 * too_many) // 4 if held == 0 else (held + too_many) // 2
+    too_many = min(400, int(1.3 * len(sendings) / (server.processor_s() - before_s) / FPS) + 2)
+    for _ in range(5):
+        count = (held + too_many + 1) // 2
         seconds = uvloop.run(many_streams(server.stream_url + query, sendings, count))
         report(f"  {count} streams", seconds)
         if np.quantile(seconds, 0.99) < MOST_P99_S:
@@ -53,7 +53,7 @@ def streams_held(server, name, query, sendings):
 
 
 def capacity(other_server):
-    n_frames = 4 * FPS
+    n_frames = 3 * FPS
     with running_server([other_server] if other_server else FIRSTPOSE) as server:
         streams_held(server, "640x480 JPEG", "", [[jpeg_of(image)] for image in frames.biwi_clip()[:n_frames]])
         if not other_server:
@@ -66,9 +66,10 @@ async def beside_photos(address, work, photo):
     task = asyncio.ensure_future(work)
     count = 0
     async with httpx2.AsyncClient(base_url=f"http://{address}", trust_env=False, timeout=60) as http:
-        while photo and not task.done():
-            (await http.post("/v1/pose", content=photo)).raise_for_status()
-            count += 1
+        with suppress(httpx2.TransportError):  # the server was stopped, which the work reports too
+            while photo and not task.done():
+                (await http.post("/v1/pose", content=photo)).raise_for_status()
+                count += 1
     return await task, count
 
 

@@ -3,6 +3,7 @@
 import time
 from base64 import b64encode
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 from fastapi import APIRouter, Request, Response
@@ -55,7 +56,7 @@ def _answer(photo: DecodedPhoto, estimator: PoseEstimator, options: PhotoOptions
         estimator = replace(estimator, camera=Camera.from_fov(width, height, photo.exif_fov_deg, "exif"))
     faces = _faces_in(photo.grey, estimator, options)
     result = photo_result(faces, estimator.camera_for(width, height), options.landmarks, options.covariance)
-    answer: PhotoAnswer = {**result}
+    answer = cast(PhotoAnswer, result)
     if photo.preview_jpeg is not None:
         answer["preview"] = f"data:image/jpeg;base64,{b64encode(photo.preview_jpeg).decode()}"
     return answer

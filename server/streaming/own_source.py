@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, cast
 
 import numpy as np
 
@@ -125,7 +125,7 @@ class OwnSource:
         preview = None
         if moment.picture is None:
             camera = choices.options.estimator.camera_for(*self._frame_size)
-            result: StreamResult = {**frame_result([], {}, camera, moment.number, n_dropped, moment.timestamp_s)}
+            result = cast(StreamResult, frame_result([], {}, camera, moment.number, n_dropped, moment.timestamp_s))
             if moment.fault == "disconnected":
                 result["reason"] = "stalled"
         else:

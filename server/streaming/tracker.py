@@ -1,6 +1,6 @@
 """An engine's stream, steered by what its client has chosen."""
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -75,7 +75,7 @@ class Tracker:
         if wants_recentre and faces:
             self._set_centre(Centre.at(faces[0], options.estimator, camera))
 
-        result: StreamResult = frame_result(  # type: ignore[assignment]
+        plain_result = frame_result(
             faces,
             self._stream,
             camera,
@@ -86,6 +86,7 @@ class Tracker:
             covariance=options.frames.covariance,
             centre=self._centre_for(camera),
         )
+        result = cast(StreamResult, plain_result)
         if options.frames.windows:
             window = self._stream.next_window
             result["next_window"] = None if window is None else wanted_window(window)
