@@ -102,7 +102,9 @@ def _damaged(line: int | None = None) -> InputError:
 
 def _parse_yaml(text: str, has_tabs: bool) -> Any:
     # OpenCV 4's version line, and the comments in OpenCV's JSON, are not YAML.
-    events = yaml.parse(re.sub(r"(?m)^ *(%YAML|//).*", "", text), _YAML_LOADER)
+    text = re.sub(r"(?m)^ *(%YAML|//).*", "", text)
+    # Nor are JSON's escaped halves of an emoji, or control characters. They can only be in names and comments.
+    events = yaml.parse(re.sub(r"\\u[dD][89a-fA-F]|[\x7f-\x9f]", "?", text), _YAML_LOADER)
     try:
         documents = [document for document in _YamlBuilder(events).documents() if document]
     except yaml.MarkedYAMLError as error:

@@ -18,9 +18,10 @@ _SEPARATE_INTRINSICS = {
     "cx": ("cx", "ppx", "cu", "u0", "px", "centerx", "centrex", "principalx", "principalpointx"),
     "cy": ("cy", "ppy", "cv", "v0", "py", "centery", "centrey", "principaly", "principalpointy"),
 }
-_WIDTH = "imagewidth", "imgwidth", "framewidth", "camerawidth", "width", "w", "cols"
-_HEIGHT = "imageheight", "imgheight", "frameheight", "cameraheight", "height", "h", "rows"
+_WIDTH = "imagewidth", "imgwidth", "framewidth", "camerawidth", "width"
+_HEIGHT = "imageheight", "imgheight", "frameheight", "cameraheight", "height"
 _SIZE = "resolution", "imagesize", "imgsize", "framesize", "cameraresolution", "size", "dim"
+_VAGUE_SIDES = ("w", "h"), ("cols", "rows")  # the last resort, as they may be the board's
 _SHAPE = "imageshape", "imgshape", "shape"  # NumPy's, with the height first
 _MOST_SKEW = 0.002  # of fx: under a pixel at the top of a 640x480 image
 _LEAST_MARGIN = 0.05  # of the image, round the principal point; a matrix for twice the size puts it on the edge
@@ -196,6 +197,9 @@ def _stored_size(fields: Fields) -> list[float] | None:
         return numbers(pair.lower().replace("x", " ") if isinstance(pair, str) else pair, "the image size")
     if fields.get(*_SHAPE) is not None:
         return numbers(fields.get(*_SHAPE), "the image shape")[1::-1]
+    for sides in _VAGUE_SIDES:
+        if all(fields.get(side) is not None for side in sides):
+            return [number(fields.get(side), side) for side in sides]
     return None
 
 

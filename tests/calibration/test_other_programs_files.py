@@ -3,11 +3,14 @@
 import io
 import json
 import pickle
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from camera_files import ROS
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from firstpose import Camera, InputError
 from firstpose.calibration import CameraFileError, load_camera
@@ -64,6 +67,8 @@ def orb_slam(lens, terms, prefix="Camera"):
         (npz(DIM=(640, 480), K=MATRIX, D=np.reshape(FOUR, (4, 1)), model="fisheye"), FISHEYE),
         ({"cameraMatrix": MATRIX, "distCoefs": [TERMS], "imageSize": "640x480", "model": "C920"}, CAMERA),
         ({"intrinsics": SEPARATE, "distortion": BY_NAME}, CAMERA),
+        ({"K": MATRIX, "D": TERMS, "cols": 9, "rows": 6, "image_size": [640, 480], "note": "\N{CAMERA}"}, CAMERA),
+        ({"K": MATRIX, "D": TERMS, "w": 640, "h": 480}, CAMERA),
         ({"K": MATRIX, "resolution": SIZE, "distortion": {"type": "equidistant", "coefficients": FOUR}}, FISHEYE),
         (SIZE | {"focal_length": [610, 611], "principal_point": [322, 238], "dist_params": TERMS}, CAMERA),
         (SEPARATE | BY_NAME | {"k3": 0}, CAMERA),
@@ -143,3 +148,35 @@ def test_what_cannot_be_read_rightly_is_named(content, cause):
 @pytest.mark.parametrize("roi", ["{width: 0, height: 0, x_offset: 0}", "{width: 640, height: 480, do_rectify: false}"])
 def test_a_roi_of_the_whole_image_is_no_crop(roi):
     assert parse_camera(f"{ROS}roi: {roi}".encode()) == parse_camera(ROS.encode())
+
+
+KEYS = [
+    *SEPARATE,
+    *BY_NAME,
+    "K",
+    "D",
+    "K1",
+    "ppx",
+    "intrinsics",
+    "intrinsic_matrix",
+    "distortion",
+    "data",
+    "rows",
+    "cols",
+]
+KEYS += ["model", "fisheye", "roi", "size", "shape", "source", "camera_name", "Camera.fx", "focal_length", "left"]
+VALUES = st.recursive(
+    st.sampled_from([0, 1, -1, 640, 0.1, 1e308, "", "fisheye", "1 2", None, True, MATRIX, TERMS, FOUR, SEPARATE]),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(KEYS), inner, max_size=3),
+    max_leaves=6,
+)
+
+
+@settings(max_examples=200)
+@given(
+    st.sampled_from([{}, SEPARATE, OPEN3D, SIZE | {"K": MATRIX, "D": TERMS}]),
+    st.dictionaries(st.sampled_from(KEYS), VALUES, max_size=3),
+)
+def test_any_value_under_any_key_gives_a_camera_or_an_input_error(fields, changes):
+    with suppress(InputError):
+        assert parse_camera(as_file(fields | changes)).fx > 0
