@@ -85,14 +85,16 @@ def calibrate(
         except InputError as error:
             findings[name] = Finding(instead=str(error))
         else:
-            findings[name] = find_board(name, grey, board)
+            findings[name] = find_board(name, _unmirrored(grey, mirrored), board)
 
     board, views, left_out = _sorted_out(findings, board)
     views = _of_one_zoom(views, tags, left_out)
     counts = Counter(tags[view.name].orientation for view in views)
     orientation = _common_orientation(counts)
-    views = [_turned(view, orientation) for view in views]
-    found = _solved(views, board, fisheye, mirrored, left_out)
+    # The mirroring is that of the upright picture, so it is put back for the turn.
+    for turn in (_MIRRORED, orientation, _MIRRORED) if mirrored else (orientation,):
+        views = [_turned(view, turn) for view in views]
+    found = replace(solve(views, fisheye, left_out), board=board)
     if len(counts) > 1:
         example = next(view.name for view in views if tags[view.name].orientation == orientation)
         note = f"The photos were taken {len(counts)} ways up. The camera is for pictures held like {example}."
@@ -136,8 +138,9 @@ def calibrate_video(
         if frame.timestamp_s < due_s:
             continue
         due_s = frame.timestamp_s + _VIDEO_INTERVAL_S - 1e-3
+        grey = _unmirrored(grey_of(frame.image), mirrored)
         # With no preview to watch, people take left and right as their own, as in a mirror.
-        verdict = judge_frame(f"frame {frame.number}", grey_of(frame.image), board, signatures, not mirrored)
+        verdict = judge_frame(f"frame {frame.number}", grey, board, signatures, shown_mirrored=True)
         advice = verdict.advice
         if is_size_open and _is_larger(verdict.finding, board):  # a hand hid a whole row of the first views
             board = None
@@ -151,7 +154,7 @@ def calibrate_video(
             signatures.append(verdict.signature)
             if source.is_live and verdict.is_ready:
                 try:
-                    return _solved(views, board, fisheye, mirrored, {})
+                    return replace(solve(views, fisheye), board=board)
                 except WrongLensError:
                     raise
                 except CalibrationError as error:
@@ -162,7 +165,7 @@ def calibrate_video(
         # Frames without the board are the commonest in any video, and say the least.
         _, advice = max(objections, key=lambda objection: (objection[0] != "no_board", objections[objection]))
         raise CalibrationError(f"{len(views)} of {len(views) + objections.total()} frames can be used. {advice}")
-    return _solved(views, board, fisheye, mirrored, {})
+    return replace(solve(views, fisheye), board=board)
 
 
 def _is_larger(finding: Finding, board: Board | None) -> bool:
@@ -177,6 +180,11 @@ def _named(entry: Picture | tuple[str, Picture], number: int, taken: dict[str, F
     if not name:
         name = Path(picture).name if isinstance(picture, str | PathLike) else f"image {number}"
     return f"{name} ({number})" if name in taken else name, picture
+
+
+def _unmirrored(grey: np.ndarray, mirrored: bool) -> np.ndarray:
+    """Markers cannot be read in a mirror."""
+    return turned_upright(grey, _MIRRORED) if mirrored else grey
 
 
 def _as_stored(picture: Picture) -> tuple[np.ndarray, _Tags]:
@@ -246,11 +254,3 @@ def _turned(view: BoardView, orientation: int) -> BoardView:
     axes = np.sign([along_top_px - origin_px, down_side_px - origin_px])
     size = view.size[::-1] if is_sideways(orientation) else view.size
     return replace(view, size=size, image_px=(view.image_px - origin_px) @ axes.T)
-
-
-def _solved(
-    views: list[BoardView], board: Board | None, fisheye: bool, mirrored: bool, left_out: dict[str, str]
-) -> Calibration:
-    if mirrored:
-        views = [_turned(view, _MIRRORED) for view in views]
-    return replace(solve(views, fisheye, left_out), board=board)

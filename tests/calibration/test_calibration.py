@@ -84,6 +84,11 @@ def test_exif_orientation_only_chooses_the_way_up_of_the_result(photos, orientat
     assert (found.camera.width, len(found.views)) == (true.width, 6)
 
 
+def test_a_mirrored_selfie_that_is_stored_sideways(photos):
+    stored = [tagged(np.ascontiguousarray(photo[::-1]), 6) for photo in photos[:6]]
+    assert_recovers(calibrate(stored, mirrored=True), UPRIGHT)
+
+
 def test_photos_from_a_phones_other_lens_are_left_out(photos):
     found = calibrate(
         tagged(photo, focal_mm=focal_mm) for photo, focal_mm in zip(photos, [26] * 5 + [13], strict=False)
@@ -112,7 +117,7 @@ def test_charuco():
         board_photo(true, board, (0.5 * np.cos(a), 0.5 * np.sin(a), 0), (150 * np.cos(3 * a), 90 * np.sin(2 * a), 400))
         for a in range(10)
     ]
-    found = calibrate(closer, board)
+    found = calibrate([photo[:, ::-1] for photo in closer], board, mirrored=True)  # whose markers are mirrored too
     assert_recovers(found, true)
     assert min(len(view.image_px) for view in found.views) < 35  # the board left the frame
 
