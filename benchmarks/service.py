@@ -128,7 +128,7 @@ def recordings(server, images):
         found = {
             "whole JPEG": Recording(whole, None, jpeg_of),
             # A browser writes three channels even for grey.
-            "JPEG windows": Recording(page, lambda grey: jpeg_of(cv2.merge([grey] * 3), 90), jpeg_of),
+            "JPEG windows": Recording(page, lambda grey: jpeg_of(cv2.merge([grey] * 3), 95), jpeg_of),
             "raw windows": Recording(python, encoded, encoded),
         }
         for image in images:

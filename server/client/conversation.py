@@ -101,9 +101,10 @@ class Conversation:
 
     def _remember(self, result: StreamResult) -> None:
         self._centre = result.get("centre", self._centre)
-        if self._pin_px is not None and result["faces"]:
-            left, top, right, bottom = result["faces"][0]["box_px"]
-            self._pin_px = [(left + right) / 2, (top + bottom) / 2]
+        for face in result["faces"]:
+            if face["id"] == result.get("pinned_id"):
+                left, top, right, bottom = face["box_px"]
+                self._pin_px = [(left + right) / 2, (top + bottom) / 2]
         wanted = result.get("next_window")
         camera = result["camera"]
         if wanted is not None and max(camera["width"], camera["height"]) <= wire.MAX_WINDOWED_SIDE_PX:

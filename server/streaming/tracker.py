@@ -70,8 +70,9 @@ class Tracker:
 
         captured_s = frame.timestamp_s if frame.is_capture_time else None
         faces = self._stream.update_all(frame.image, captured_s, window=frame.window)
-        if self._pin_px is not None and faces:
-            self._pinned_face = faces[0]
+        pinned_id = self._stream.pinned_id
+        if pinned_id is not None:
+            self._pinned_face = next((face for face in faces if face.face_id == pinned_id), self._pinned_face)
         if wants_recentre and faces:
             self._set_centre(Centre.at(faces[0], options.estimator, camera))
 
@@ -92,6 +93,9 @@ class Tracker:
             result["next_window"] = None if window is None else wanted_window(window)
         if self._stream.is_pinned:
             result["is_pinned"] = True
+            result["pinned_id"] = pinned_id
+        if self._stream.timestamp_warning is not None:
+            result["warning"] = self._stream.timestamp_warning
         if wants_recentre:
             result["recentre"] = "done" if faces else "no_face"
         if self._is_centre_new:

@@ -72,6 +72,22 @@ def test_a_pin_outlasts_other_choices_and_ends_with_a_reset(server, pair):
         assert (x_of(result), "is_pinned" in result) == (NEAR_X, False)
 
 
+def test_the_pinned_one_of_several_faces_is_kept_across_a_new_lens(server, pair):
+    image = jpeg_of(pair)
+    with opened(server, "/v1/stream?max_faces=2") as connection:
+        assert len(ask(connection, image)["faces"]) == 2
+        for message in {"type": "follow", "point_px": [FAR_X, 250]}, {"type": "configure", "fov_deg": 50}:
+            result = ask(connection, message, image)
+            assert x_of({"faces": [face for face in result["faces"] if face["id"] == result["pinned_id"]]}) == FAR_X
+
+
+def test_timestamps_in_milliseconds_are_named_to_the_client(server, jpeg):
+    with Client(server.url).stream() as stream:
+        results = [stream.update(jpeg, timestamp_s=33.0 * n) for n in range(8)]
+    assert "warning" not in results[0]
+    assert "milliseconds" in results[-1]["warning"]
+
+
 def test_rotate_and_a_box(server, frame, pair):
     with Client(server.url) as client:
         [upright] = client.pose(frame)["faces"]
