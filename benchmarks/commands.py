@@ -134,12 +134,12 @@ def main() -> None:
     rows, repeats = arguments.only or ROWS, arguments.repeats
     n_frames = max(1, arguments.frames // CLIP_FRAMES) * CLIP_FRAMES
     cv2.setNumThreads(1)
-    PoseEstimator()
 
     print("| Path, and its bound | ms each | Bound, ms | Ratio | Goal |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         table, drawn = folder / "poses.csv", folder / "drawn.mp4"
+        command("pose", "--sample", "-o", table)()  # the first command loads what it needs
         if {"track", "draw", "cores"} & set(rows):
             video = write_video(folder / "video.mp4", n_frames)
         if {"pose", "cores"} & set(rows):

@@ -18,7 +18,7 @@ from firstpose.media.exports.results import CameraUsed, Face, PhotoResult, photo
 from firstpose.media.exports.tables import Extras, PhotoTable, write_rows
 from firstpose.media.exports.writers import TEXT_SUFFIXES
 from firstpose.media.files import Draft, describe, write_file
-from firstpose.media.parallel import map_in_order, n_cores
+from firstpose.media.parallel import map_on_cores, n_cores
 from firstpose.media.photos import estimate_photo
 
 from . import shared
@@ -38,7 +38,28 @@ _MAX_NAME_COLUMN = 60
 class _Answer(NamedTuple):
     name: str
     result: PhotoResult | None
-    error: Exception | None = None
+    error: str = ""
+    failed_file: str = ""  # the photo, or its drawing
+
+
+class _Work(NamedTuple):
+    estimator: PoseEstimator
+    landmarks: bool
+    covariance: bool
+    draw: Path | None
+    force: bool
+
+    def answer(self, task: tuple[Path, str, str]) -> _Answer:
+        path, name, drawing_name = task
+        try:
+            photo = read_photo(path)
+            poses, camera = estimate_photo(self.estimator, photo)
+            if self.draw is not None:
+                _save_drawing(photo, poses, self.draw / drawing_name, self.force)
+            return _Answer(name, photo_result(poses, camera, self.landmarks, self.covariance))
+        except (InputError, OSError, MemoryError) as error:
+            subject = (error.filename if isinstance(error, OSError) else None) or name
+            return _Answer(name, None, describe(error), str(subject))
 
 
 @with_estimator
@@ -63,17 +84,6 @@ def pose(
     text_format = _chosen_format(as_json, as_csv, output)
     names = [path.name if path == SAMPLE_PHOTO else str(path) for path in paths]
 
-    def answer_for(task: tuple[Path, str, str]) -> _Answer:
-        path, name, drawing_name = task
-        try:
-            photo = read_photo(path)
-            poses, camera = estimate_photo(estimator, photo)
-            if draw is not None:
-                _save_drawing(photo, poses, draw / drawing_name, force)
-            return _Answer(name, photo_result(poses, camera, landmarks, covariance))
-        except (InputError, OSError, MemoryError) as error:
-            return _Answer(name, None, error.with_traceback(None))  # which would hold the pixels
-
     n_failed = 0
     with ExitStack() as stack:
         file: TextIO = sys.stdout
@@ -89,13 +99,15 @@ def pose(
             is_assumed = estimator.camera is None and estimator.fov_deg is None
             write = stack.enter_context(closing(_ScreenTable(names, leads_with_sight=is_assumed))).write
 
-        tasks = zip(paths, names, _drawing_names(paths), strict=True)
-        answers = stack.enter_context(closing(map_in_order(answer_for, tasks, min(jobs or n_cores(), len(paths)))))
+        cv2.setNumThreads(1)  # each photo has a core, and OpenCV's own threads would only crowd them
+        tasks = list(zip(paths, names, _drawing_names(paths), strict=True))
+        work = _Work(estimator, landmarks, covariance, draw, force)
+        answers = stack.enter_context(closing(map_on_cores(work.answer, tasks, jobs or n_cores())))
         progress = stack.enter_context(progress_bar(len(paths) > 1 and not file.isatty()))
         task = progress.add_task("Photos", total=len(paths))
         for answer in answers:
-            if answer.error is not None:
-                shared.report(answer.error, answer.name)
+            if answer.error:
+                shared.tell(f"error: {answer.failed_file}: {answer.error}", style="red")
                 n_failed += 1
             write(answer)
             progress.advance(task)
@@ -133,8 +145,8 @@ def _chosen_format(as_json: bool, as_csv: bool, output: Path | None) -> str:
 def _json_writer(file: TextIO, is_single: bool) -> Callable[[_Answer], None]:
     def write(answer: _Answer) -> None:
         line: object = answer.result if is_single else {"image": answer.name, **(answer.result or {})}
-        if answer.error is not None:  # lines stay in step with the images
-            line = {"image": answer.name, "detail": describe(answer.error)}
+        if answer.error:  # lines stay in step with the images
+            line = {"image": answer.name, "detail": answer.error}
         file.write(json.dumps(line) + "\n")
 
     return write
@@ -145,7 +157,7 @@ def _csv_writer(file: TextIO, extras: Extras) -> Callable[[_Answer], None]:
     write_rows(file, [table.header])
 
     def write(answer: _Answer) -> None:
-        write_rows(file, table.rows(answer.name, answer.result, "" if answer.error is None else describe(answer.error)))
+        write_rows(file, table.rows(answer.name, answer.result, answer.error))
 
     return write
 

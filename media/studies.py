@@ -14,7 +14,7 @@ from firstpose import InputError
 
 from .exports.tables import path_cell
 from .files import describe, draft_names
-from .parallel import map_in_order
+from .parallel import map_on_threads
 from .recording import Recorder
 from .sources import open_feed
 from .study_plan import SUMMARY_NAME, Video, folder_of, planned
@@ -54,7 +54,7 @@ class Study:
 
         n_decoder_threads = max(1, round(n_workers / len(self.videos)))
         recorder = replace(self._recorder, n_threads=n_decoder_threads)
-        reports = map_in_order(lambda video: self._do(video, recorder, observe), self.videos, n_workers)
+        reports = map_on_threads(lambda video: self._do(video, recorder, observe), self.videos, n_workers)
         saved_s = time.monotonic()
         try:
             with closing(reports):

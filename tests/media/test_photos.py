@@ -3,6 +3,8 @@
 import csv
 import io
 import json
+import subprocess
+import sys
 import threading
 from itertools import count
 from pathlib import Path
@@ -11,12 +13,12 @@ import cv2
 import numpy as np
 import pytest
 from PIL import ExifTags, Image
-from support import assert_close, room, scene
+from support import FIRSTPOSE, assert_close, room, scene
 from videos import rows_of
 
 from firstpose import PoseEstimator
 from firstpose.media import Photo
-from firstpose.media.parallel import map_in_order
+from firstpose.media.parallel import map_on_threads
 from firstpose.media.photos import estimate_photo
 
 
@@ -54,10 +56,31 @@ def test_work_comes_back_in_order_and_runs_only_a_little_ahead():
         second_is_done.set()
         return number
 
-    results = map_in_order(work, count(), n_workers=2)
+    results = map_on_threads(work, count(), n_workers=2)
     assert [next(results) for _ in range(3)] == [0, 1, 2]
     results.close()
     assert len(started) < 50
+
+
+SPAWNING = """
+import sys
+from firstpose.cli import app
+from firstpose.media import parallel
+
+parallel._START_METHOD, parallel._LEAST_ITEMS_PER_PROCESS = "spawn", 1
+app(sys.argv[1:])
+"""
+
+
+@pytest.mark.parametrize("command", [FIRSTPOSE, [sys.executable, "-c", SPAWNING]], ids=["here", "as on Windows"])
+def test_worker_processes_give_what_one_thread_does(run, command):
+    for number in range(70):
+        cv2.imwrite(f"{number}.jpg", scene((130 + number, 110, 0.9), size=(320, 240)))
+    Path("40.jpg").write_text("junk")
+    finished = subprocess.run([*command, "pose", ".", "--json", "-j", "2"], capture_output=True, text=True, check=False)
+    alone = run("pose", ".", "--json", "-j", 1, status=1)
+    assert (finished.stdout, finished.returncode) == (alone.stdout, 1), finished.stderr
+    assert "40.jpg: this is not an image" in finished.stderr
 
 
 def test_pose_writes_csv_in_order_with_a_row_for_every_photo(run, frame):
