@@ -109,8 +109,8 @@ def joint_mm(placement: Placement, behind_mm: float) -> np.ndarray:
 
 
 def face_of(pose: "Estimate", landmarks: bool = False, covariance: bool = False) -> Face:
-    face: Face = {  # type: ignore[typeddict-item]
-        **placement_of(pose),
+    face: Face = {
+        **placement_of(pose),  # type: ignore[typeddict-item]
         "line_of_sight_angles_deg": list(pose.line_of_sight_angles_deg),
         "confidence": pose.confidence,
         "box_px": pose.box_px.tolist(),
