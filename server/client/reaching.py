@@ -12,7 +12,7 @@ from firstpose.server import wire
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 RECONNECT_S = 60.0  # a server frees the name of a connection that broke silently after 40 s
-_HTTP_TIMEOUT_S = 60
+_HTTP_TIMEOUT_S = 60  # also for a handshake, which waits while a server's workers start
 _FIRST_RETRY_S = 0.25
 _LONGEST_RETRY_S = 4.0
 
@@ -49,7 +49,13 @@ class Address:
     def socket(self, path: str, query: Mapping[str, str]) -> dict[str, Any]:
         uri = f"{self._url.replace('http', 'ws', 1)}{path}?{urlencode(query)}"
         proxy = None if self._is_local else True
-        return {"uri": uri, "additional_headers": self._headers, "compression": None, "proxy": proxy}
+        return {
+            "uri": uri,
+            "additional_headers": self._headers,
+            "compression": None,
+            "proxy": proxy,
+            "open_timeout": _HTTP_TIMEOUT_S,
+        }
 
     def listener(self, name: str, acquisitions_only: bool) -> dict[str, Any]:
         return self.socket(stream_path(name, "poses"), {"only": "acquired"} if acquisitions_only else {})
