@@ -154,7 +154,11 @@ def board_picture(board: Board, square_px: int = 100, margin_px: int | None = No
     """
     columns, rows = board.n_squares
     if board.charuco:
-        squares = board.as_charuco().generateImage((columns * square_px, rows * square_px))
+        layout = board.as_charuco()
+        n_cells = layout.getDictionary().markerSize + 2  # with its black border
+        if square_px * layout.getMarkerLength() / board.square_mm < n_cells + 1:
+            raise InputError("the markers are too small to draw; make them or the squares larger")
+        squares = layout.generateImage((columns * square_px, rows * square_px))
     else:
         colours = np.indices((rows, columns)).sum(0) % 2 * 255
         squares = colours.astype(np.uint8).repeat(square_px, 0).repeat(square_px, 1)

@@ -195,3 +195,8 @@ def test_the_printed_board_is_at_true_size(paper, page_mm):
     assert page_mm[0] / int(re.search(r"/Width (\d+)", pdf)[1]) * 500 == pytest.approx(25)  # a square is 500 dots
     with pytest.raises(InputError, match=r"squares of 2\d mm would fit"):
         board_pdf(Board(square_mm=40), paper)
+
+
+def test_markers_too_small_to_draw_are_refused():
+    with pytest.raises(InputError, match="too small to draw"):
+        board_pdf(Board(9, 6, 1, charuco=True, marker_mm=0.21))
