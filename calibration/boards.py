@@ -154,10 +154,12 @@ def board_picture(board: Board, square_px: int = 100, margin_px: int | None = No
     """
     columns, rows = board.n_squares
     if board.charuco:
-        layout = board.as_charuco()
-        n_cells = layout.getDictionary().markerSize + 2  # with its black border
-        if square_px * layout.getMarkerLength() / board.square_mm < n_cells + 1:
+        in_mm = board.as_charuco()
+        marker_px = min(round(square_px * in_mm.getMarkerLength() / board.square_mm), square_px - 1)
+        if marker_px <= in_mm.getDictionary().markerSize + 2:  # a pixel for each cell, and for its black border
             raise InputError("the markers are too small to draw; make them or the squares larger")
+        # In whole pixels, because with fractions OpenCV's rounding can put a marker outside its own image.
+        layout = cv2.aruco.CharucoBoard(board.n_squares, square_px, marker_px, in_mm.getDictionary())
         squares = layout.generateImage((columns * square_px, rows * square_px))
     else:
         colours = np.indices((rows, columns)).sum(0) % 2 * 255
