@@ -8,7 +8,9 @@ const PATIENCE_MS = 8000; // a socket that stays silent for this long is taken f
 const REFUSED = 1008; // the close code for bad options, which would be as bad on the next try
 const MOST_UNANSWERED_FRAMES = 2; // more would only grow stale in the network
 const LONGEST_SEARCH_SIDE_PX = 1280;
-const JPEG_QUALITY = 0.9;
+const SEARCH_JPEG_QUALITY = 0.85;
+// A window has no pixels to spare: 0.9 would save 2 kB, and disturb the pose nearly half as much again.
+const WINDOW_JPEG_QUALITY = 0.95;
 const WINDOW_HEADER_BYTES = 24;
 
 /** The server refused something, and the message is its reason. */
@@ -219,7 +221,8 @@ class PoseStream extends ControlledConnection {
     if (String(size) !== String(this.#frameSize)) this.#wanted = null;
     this.#frameSize = size;
     this.#encoder ??= new WindowEncoder();
-    return this.send(this.#encoder.message(picture, this.#wanted ?? wholeWindow(size), timestampS), { id });
+    const quality = this.#wanted ? WINDOW_JPEG_QUALITY : SEARCH_JPEG_QUALITY;
+    return this.send(this.#encoder.message(picture, this.#wanted ?? wholeWindow(size), quality, timestampS), { id });
   }
 
   /** Send every frame of a playing <video>, also while the tab is hidden, until `signal` or `close` ends it. */
@@ -299,8 +302,8 @@ class WindowEncoder {
   #context = this.#canvas.getContext("2d", { alpha: false, willReadFrequently: true });
 
   /** "FPW1", the frame's size and the window's box as uint16, the time as a float64, and then a JPEG. */
-  message(picture, { box_px: box, size_px: size }, timestampS) {
-    const jpeg = this.#greyJpeg(picture, box, size);
+  message(picture, { box_px: box, size_px: size }, quality, timestampS) {
+    const jpeg = this.#greyJpeg(picture, box, size, quality);
     const bytes = new Uint8Array(WINDOW_HEADER_BYTES + jpeg.length);
     const header = new DataView(bytes.buffer);
     bytes.set(new TextEncoder().encode("FPW1"));
@@ -311,7 +314,7 @@ class WindowEncoder {
     return bytes;
   }
 
-  #greyJpeg(picture, [left, top, right, bottom], [width, height]) {
+  #greyJpeg(picture, [left, top, right, bottom], [width, height], quality) {
     const context = this.#context;
     if (this.#canvas.width !== width || this.#canvas.height !== height) Object.assign(this.#canvas, { width, height });
     context.imageSmoothingQuality = "high";
@@ -320,7 +323,7 @@ class WindowEncoder {
     context.globalCompositeOperation = "saturation"; // black has none, so this leaves the luma alone
     context.fillRect(0, 0, width, height);
     // toBlob would wait for the browser to be idle, which adds whole frames of delay.
-    return atob(this.#canvas.toDataURL("image/jpeg", JPEG_QUALITY).split(",")[1]);
+    return atob(this.#canvas.toDataURL("image/jpeg", quality).split(",")[1]);
   }
 }
 

@@ -38,6 +38,13 @@ def node_modules():
     return Path(folder)
 
 
+@pytest.fixture(scope="module")
+def page(chromium, server):
+    """One for all the tests that only call the module."""
+    with visiting(chromium, f"{server.url}/healthz") as blank:
+        yield blank
+
+
 def run(page, body, argument=None):
     """Runs statements that have the module as `firstpose`, a client as `server`, and `next(target, type)`."""
     return page.evaluate(
@@ -161,9 +168,9 @@ def test_while_tracking_the_page_sends_only_grey_windows_that_the_server_asked_f
     assert np.mean(results[19]["faces"][0]["eyes_px"], axis=0) == pytest.approx((900, 300), abs=8)
 
 
-def test_the_first_releases_calls_still_work(visit):
+def test_the_first_releases_calls_still_work(page):
     heard = run(
-        visit().page,
+        page,
         """const photo = await (await fetch("/page/sample.jpg")).blob();
         const listener = server.listen("documented", { acquisitionsOnly: true });
         const stream = server.stream({ fov_deg: 70, name: "documented" });
@@ -175,6 +182,7 @@ def test_the_first_releases_calls_still_work(visit):
         const [result, overheard] = await Promise.all([next(stream, "result"), next(listener, "result")]);
         const refusal = await server.pose(new Blob(["junk"])).catch((error) => error instanceof firstpose.ServerError);
         const { faces } = await server.pose(photo, { fov_deg: 70 });
+        for (const connection of [stream, listener]) connection.close();
         return [wasSentEarly, result.id, result.timestamp_s, Math.round(result.camera.fov_deg),
                 "recentred" in result.faces[0], overheard.state, refusal, faces.length];""",
     )
@@ -201,13 +209,11 @@ def test_a_stream_gives_up_on_a_socket_that_stays_silent(visit, server):
 # ---- three.js ----
 
 
-def test_the_three_js_matrices_project_as_the_library_does(visit):
+def test_the_three_js_matrices_project_as_the_library_does(page):
     pose = Pose.from_angles(20, -10, 5, (30, -40, 600))
     lens = {"width": 640, "height": 480, "fx": 700, "fy": 650, "cx": 290, "cy": 262}
     body = "return [firstpose.threeMatrix(argument[0]), firstpose.threeProjection(argument[1])]"
-    model, projection = (
-        np.reshape(it, (4, 4), order="F") for it in run(visit().page, body, [placement_of(pose), lens])
-    )
+    model, projection = (np.reshape(it, (4, 4), order="F") for it in run(page, body, [placement_of(pose), lens]))
     np.testing.assert_allclose(model, pose.opengl_matrix, atol=1e-12)
 
     point_mm = np.array([50.0, -70, 20])
@@ -218,9 +224,9 @@ def test_the_three_js_matrices_project_as_the_library_does(visit):
     assert -1 < depth < 1
 
 
-def test_the_three_js_mesh_is_upright_and_faces_the_viewer(visit, estimator):
+def test_the_three_js_mesh_is_upright_and_faces_the_viewer(page, estimator):
     body = "const { positions, indices } = await server.threeMesh(); return [[...positions], indices]"
-    positions, indices = run(visit().page, body)
+    positions, indices = run(page, body)
     vertices_mm = np.reshape(positions, (-1, 3))
     np.testing.assert_allclose(vertices_mm, OPENGL_SIGNS * estimator.mean_mesh_mm, atol=0.01)
     first, second, third = vertices_mm[np.reshape(indices, (-1, 3)).T]
@@ -282,9 +288,9 @@ def test_the_examples_glasses_sit_on_the_face_within_two_pixels(chromium, node_m
 # ---- Types ----
 
 
-def test_the_types_fit_real_answers_the_modules_exports_and_the_guides_code(visit, node_modules, tmp_path):
+def test_the_types_fit_real_answers_the_modules_exports_and_the_guides_code(page, node_modules, tmp_path):
     answers = run(
-        visit().page,
+        page,
         """const photo = await (await fetch("/page/sample.jpg")).blob();
         const stream = server.stream({ landmarks: true, covariance: true, windows: true });
         await next(stream, "open");
@@ -293,6 +299,7 @@ def test_the_types_fit_real_answers_the_modules_exports_and_the_guides_code(visi
         const result = await next(stream, "result");
         stream.send(new Blob(["junk"]));
         const error = await next(stream, "error");
+        stream.close();
         const posed = await server.pose(photo, { landmarks: true, preview: true });
         return { FrameResult: result, StreamError: error, PhotoResult: posed, exports: Object.keys(firstpose) };""",
     )

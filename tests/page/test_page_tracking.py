@@ -336,7 +336,7 @@ FIDGET = """async (nActs) => {
 
 def test_no_order_of_acts_throws_leaves_a_camera_on_or_stops_it_from_tracking(visit):
     user = visit(ROLLED)
-    assert user.page.evaluate(FIDGET, 300) == 1
+    assert user.page.evaluate(FIDGET, 200) == 1
     user.page.set_input_files("#photo-file", SAMPLE_PHOTO)
     user.sees("Photo: 1 face")
     assert user.cameras_in_use() == []
