@@ -81,6 +81,9 @@ export interface FrameResult {
   id?: number | string;
   processing_ms?: number;
   is_pinned?: boolean;
+  /** Null until a face has been found at the pixel given to `follow`. */
+  pinned_id?: number | null;
+  warning?: string;
   recentre?: "done" | "no_face";
   /** Present when the zero has changed. */
   centre?: Centre | null;

@@ -221,8 +221,7 @@ class PoseStream extends ControlledConnection {
     if (String(size) !== String(this.#frameSize)) this.#wanted = null;
     this.#frameSize = size;
     this.#encoder ??= new WindowEncoder();
-    const quality = this.#wanted ? WINDOW_JPEG_QUALITY : SEARCH_JPEG_QUALITY;
-    return this.send(this.#encoder.message(picture, this.#wanted ?? wholeWindow(size), quality, timestampS), { id });
+    return this.send(this.#encoder.message(picture, this.#wanted, timestampS), { id });
   }
 
   /** Send every frame of a playing <video>, also while the tab is hidden, until `signal` or `close` ends it. */
@@ -292,39 +291,88 @@ function pictureSize(picture) {
   ];
 }
 
-function wholeWindow([width, height]) {
-  const step = Math.ceil(Math.max(width, height) / LONGEST_SEARCH_SIDE_PX);
-  return { box_px: [0, 0, width, height], size_px: [Math.ceil(width / step), Math.ceil(height / step)] };
+/** A canvas that stays in main memory, since its pixels are read back for every frame. */
+class Scratch {
+  #context = document.createElement("canvas").getContext("2d", { alpha: false, willReadFrequently: true });
+
+  sized(width, height) {
+    const { canvas } = this.#context;
+    if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
+    return this.#context;
+  }
 }
 
 class WindowEncoder {
-  #canvas = document.createElement("canvas");
-  #context = this.#canvas.getContext("2d", { alpha: false, willReadFrequently: true });
+  #cut = new Scratch();
+  #output = new Scratch();
 
   /** "FPW1", the frame's size and the window's box as uint16, the time as a float64, and then a JPEG. */
-  message(picture, { box_px: box, size_px: size }, quality, timestampS) {
-    const jpeg = this.#greyJpeg(picture, box, size, quality);
+  message(picture, wanted, timestampS) {
+    const frameSize = pictureSize(picture);
+    const jpeg = wanted ? this.#windowJpeg(picture, wanted) : this.#searchJpeg(picture, frameSize);
+    const numbers = [...frameSize, ...(wanted?.box_px ?? [0, 0, ...frameSize])];
     const bytes = new Uint8Array(WINDOW_HEADER_BYTES + jpeg.length);
     const header = new DataView(bytes.buffer);
     bytes.set(new TextEncoder().encode("FPW1"));
-    for (const [index, value] of [...pictureSize(picture), ...box].entries())
-      header.setUint16(4 + 2 * index, value, true);
+    for (const [index, value] of numbers.entries()) header.setUint16(4 + 2 * index, value, true);
     header.setFloat64(16, timestampS, true);
     for (let index = 0; index < jpeg.length; index++) bytes[WINDOW_HEADER_BYTES + index] = jpeg.charCodeAt(index);
     return bytes;
   }
 
-  #greyJpeg(picture, [left, top, right, bottom], [width, height], quality) {
-    const context = this.#context;
-    if (this.#canvas.width !== width || this.#canvas.height !== height) Object.assign(this.#canvas, { width, height });
-    context.imageSmoothingQuality = "high";
-    context.globalCompositeOperation = "copy";
-    context.drawImage(picture, left, top, right - left, bottom - top, 0, 0, width, height);
-    context.globalCompositeOperation = "saturation"; // black has none, so this leaves the luma alone
-    context.fillRect(0, 0, width, height);
-    // toBlob would wait for the browser to be idle, which adds whole frames of delay.
-    return atob(this.#canvas.toDataURL("image/jpeg", quality).split(",")[1]);
+  #windowJpeg(picture, { box_px: [left, top, right, bottom], size_px: [width, height] }) {
+    const cut = this.#cut.sized(right - left, bottom - top);
+    cut.drawImage(picture, -left, -top);
+    const output = this.#output.sized(width, height);
+    output.putImageData(averagedGrey(cut.getImageData(0, 0, right - left, bottom - top), width, height), 0, 0);
+    return jpegOf(output, WINDOW_JPEG_QUALITY);
   }
+
+  /** A search needs no exact pixels, so the browser's quicker shrinking will do. */
+  #searchJpeg(picture, [frameWidth, frameHeight]) {
+    const step = Math.ceil(Math.max(frameWidth, frameHeight) / LONGEST_SEARCH_SIDE_PX);
+    const [width, height] = [frameWidth, frameHeight].map((side) => Math.ceil(side / step));
+    const output = this.#output.sized(width, height);
+    output.globalCompositeOperation = "copy";
+    output.drawImage(picture, 0, 0, width, height);
+    output.globalCompositeOperation = "saturation"; // black has none, so this leaves the luma alone
+    output.fillRect(0, 0, width, height);
+    return jpegOf(output, SEARCH_JPEG_QUALITY);
+  }
+}
+
+/** Each pixel is the mean of its block. Browsers' own shrinking blurs or aliases, and that moves the pose. */
+function averagedGrey(source, width, height) {
+  const colours = source.data;
+  const rowOf = (y) => Math.round((y * source.height) / height);
+  const columnOf = (x) => Math.round((x * source.width) / width);
+  const grey = new ImageData(width, height);
+  const output = grey.data.fill(255);
+  for (let y = 0; y < height; y++) {
+    const top = rowOf(y);
+    const bottom = rowOf(y + 1);
+    for (let x = 0; x < width; x++) {
+      const left = columnOf(x);
+      const blockWidth = columnOf(x + 1) - left;
+      let sum = 0;
+      for (let row = top; row < bottom; row++) {
+        const start = 4 * (row * source.width + left);
+        for (let at = start; at < start + 4 * blockWidth; at += 4) {
+          sum += 299 * colours[at] + 587 * colours[at + 1] + 114 * colours[at + 2]; // JPEG's luma, in thousandths
+        }
+      }
+      const at = 4 * (y * width + x);
+      output[at] = sum / (1000 * blockWidth * (bottom - top));
+      output[at + 1] = output[at];
+      output[at + 2] = output[at];
+    }
+  }
+  return grey;
+}
+
+/** As a string of bytes. `toBlob` would wait for the browser to be idle, which adds whole frames of delay. */
+function jpegOf(context, quality) {
+  return atob(context.canvas.toDataURL("image/jpeg", quality).split(",")[1]);
 }
 
 // ---- A clock for frames that runs in a hidden tab ----

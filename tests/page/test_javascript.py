@@ -163,7 +163,7 @@ def test_while_tracking_the_page_sends_only_grey_windows_that_the_server_asked_f
         assert list(image.shape[1::-1]) == asked[left, top, right, bottom]["size_px"]
         assert np.ptp(image, axis=2).max() <= 1
         wanted = cv2.resize(frame[top:bottom, left:right], image.shape[1::-1], interpolation=cv2.INTER_AREA)
-        assert cv2.absdiff(image[..., 0], cv2.cvtColor(wanted, cv2.COLOR_BGR2GRAY)).mean() < 4
+        assert cv2.absdiff(image[..., 0], cv2.cvtColor(wanted, cv2.COLOR_BGR2GRAY)).mean() < 2
     assert np.mean([len(message) for message in sent[10:20]]) < len(cv2.imencode(".jpg", frame)[1]) / 5
     assert np.mean(results[19]["faces"][0]["eyes_px"], axis=0) == pytest.approx((900, 300), abs=8)
 

@@ -125,6 +125,14 @@ def test_the_edges_that_no_view_has_reached_are_shaded_where_the_user_sees_them(
     assert np.median(warmth[-45:-5]) < 5
 
 
+def test_a_board_that_first_seemed_smaller_is_taken_at_its_whole_size(visit):
+    user = visit(board_photo(CAMERA, Board(7, 6), (0.4, 0.4, 0), (0, 0, 480)))
+    user.page.click("#calibrate")
+    user.reads("view-count", "1 of 15 views of a 7x6 board")
+    user.show(middle_views()[0])
+    user.reads("view-count", "1 of 15 views of a 9x6 board")
+
+
 @needs_signals
 def test_cancel_works_while_the_server_hangs_and_leaves_no_capture_running(visit, server):
     user = visit(scene())

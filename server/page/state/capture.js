@@ -27,6 +27,13 @@ export function isOtherCamera({ capture, camera }) {
   return capture.cameraKey !== null && capture.cameraKey !== cameraKey(camera);
 }
 
+/** A hand that hid a whole row in the first view made the board seem smaller than it is. */
+function isLargerBoard({ board, foundBoard }, live) {
+  if (board !== "auto" || !foundBoard || live.reason !== "other_board" || !live.board) return false;
+  const nCorners = (size) => size.split("x").reduce((product, side) => product * side, 1);
+  return nCorners(live.board) > nCorners(foundBoard);
+}
+
 const changed = (state, changes) => ({ capture: { ...state.capture, ...changes } });
 
 export const captureTransitions = {
@@ -38,6 +45,8 @@ export const captureTransitions = {
   setFisheye: (state, isFisheye) => changed(state, { isFisheye, verdict: null }),
 
   viewJudged(state, { live, view }) {
+    if (isLargerBoard(state.capture, live))
+      return { capture: { ...newCapture(state.capture), foundBoard: live.board } };
     if (!view) return changed(state, { live, trouble: null });
     const nNewViews = state.capture.nNewViews + 1;
     return changed(state, {

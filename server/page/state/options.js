@@ -75,5 +75,7 @@ export function shownResult(state) {
 
 /** The face whose numbers are shown. */
 export function shownFace(state) {
-  return shownResult(state)?.faces[state.photo?.faceIndex ?? 0];
+  if (state.photo) return state.photo.result.faces[state.photo.faceIndex];
+  const faces = state.result?.faces ?? [];
+  return faces.find(({ id }) => id === state.result.pinned_id) ?? faces[0];
 }
