@@ -86,7 +86,7 @@ def test_worker_processes_give_what_one_thread_does(run, command):
 def test_pose_writes_csv_in_order_with_a_row_for_every_photo(run, frame):
     cv2.imwrite("=1.jpg", scene((160, 240, 1.4), (480, 240, 1.1)))
     Path("2.jpg").write_text("junk")
-    cv2.imwrite("3, é.png", room())
+    cv2.imencode(".png", room())[1].tofile("3, é.png")
     names = "=1.jpg", "2.jpg", "3, é.png"
     run("pose", *names, "-o", "a.csv", "--boxes", "-j", 3, status=1)
     rows = rows_of("a.csv")
