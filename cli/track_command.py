@@ -173,9 +173,11 @@ def _track_one(
 
 
 def _obey_keys(keys: str, tracked: Tracked, recorder: Recorder) -> None:
+    result = tracked.result
     for key in keys.lower():
-        if key == "r" and tracked.poses:
-            recorder.tracker.centre = tracked.poses[0]
+        poses = [pose for pose in tracked.poses if pose.face_id == result.get("pinned_id", pose.face_id)]
+        if key == "r" and poses:
+            recorder.tracker.centre = poses[0]
             shared.tell("Recentred.")
         elif key == "r":
             shared.tell("No face is in view, so the centre stays.")

@@ -31,6 +31,7 @@ class Observed(NamedTuple):
     camera: Camera
     poses: list[Estimate]
     states: dict[int, State]
+    pinned_id: int | None = None
 
 
 class _Sample(NamedTuple):

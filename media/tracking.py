@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from firstpose import Estimate, InputError, Pose, PoseEstimator, StreamOptions
+from firstpose.options import State
 
 from .exports.results import FrameResult, frame_result
 from .reading.feed import Feed, Moment, Picture
@@ -42,7 +43,7 @@ class Tracker:
             observations = smoothed_without_lag(observations, float(self.options.smooth), feed.fps)
 
         next_number = 0
-        for moment, camera, poses, states in observations:
+        for moment, camera, poses, states, pinned_id in observations:
             result = frame_result(
                 poses,
                 states,
@@ -56,6 +57,8 @@ class Tracker:
             )
             if moment.fault is not None:
                 result["fault"] = moment.fault
+            if self.follow_px is not None:
+                result["pinned_id"] = pinned_id
             yield Tracked(moment.picture, poses, result)
             next_number = moment.number + 1
 
@@ -69,7 +72,7 @@ class Tracker:
             if moment.picture is None:
                 camera = camera or self.estimator.camera_for(*feed.size)
                 was_lost = True
-                yield Observed(moment, camera, [], {})
+                yield Observed(moment, camera, [], {}, stream.pinned_id)
                 continue
             frame = moment.picture.for_engine()
             if is_first_picture:
@@ -78,9 +81,8 @@ class Tracker:
             poses = stream.update_all(frame, moment.timestamp_s)
             camera = self.estimator.camera_for(frame.shape[1], frame.shape[0])
             # The stream never saw the lost frames, but readers of the results did.
-            yield Observed(
-                moment, camera, poses, dict.fromkeys(stream.states, "acquired") if was_lost else stream.states
-            )
+            states: dict[int, State] = dict.fromkeys(stream.states, "acquired") if was_lost else stream.states
+            yield Observed(moment, camera, poses, states, stream.pinned_id)
             was_lost = False
 
     def _check_pixels(self, width: int, height: int) -> None:

@@ -40,7 +40,6 @@ class StreamResult(FrameResult):
 
     next_window: NotRequired[WantedWindow | None]
     is_pinned: NotRequired[bool]
-    pinned_id: NotRequired[int | None]
     warning: NotRequired[str]
     recentre: NotRequired[Literal["done", "no_face"]]
     centre: NotRequired[dict[str, Any] | None]

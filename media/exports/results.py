@@ -87,6 +87,7 @@ class FrameResult(PhotoResult):
     timestamp_s: float
     state: State
     fault: NotRequired[Fault]
+    pinned_id: NotRequired[int | None]
     id: NotRequired[int | str]
     processing_ms: NotRequired[float]
 

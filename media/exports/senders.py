@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from firstpose.errors import InputError
 
 from . import opentrack, vmc
-from .results import FrameResult
+from .results import Face, FrameResult
 
 NECK_PIVOT_MM = 100.0  # as opentrack's own neural-net tracker
 
@@ -41,6 +41,7 @@ class Senders:
     """Sends each result to every program that the options name, and never waits for one."""
 
     def __init__(self, options: SenderOptions) -> None:
+        self._bystanders: set[int | None] = set()
         self._receivers = []
         if options.opentrack:
             found = _resolved("opentrack", options.opentrack, opentrack.DEFAULT_PORT)
@@ -53,11 +54,21 @@ class Senders:
             sending.setblocking(False)
 
     def send(self, result: FrameResult) -> None:
+        result = {**result, "faces": self._player_in(result)}
         for receiver, sending in zip(self._receivers, self._sockets, strict=True):
             packet = receiver.packet_for(result)
             if packet is not None:
                 with suppress(OSError):  # the program may not be running yet
                     sending.sendto(packet, receiver.address)
+
+    def _player_in(self, result: FrameResult) -> list[Face]:
+        """The pinned face, or else the first. Someone who was beside the player does not take over in their absence."""
+        faces = result["faces"]
+        if "pinned_id" in result:
+            return [face for face in faces if face["id"] == result["pinned_id"]]
+        player = [face for face in faces if face.get("id") not in self._bystanders][:1]
+        self._bystanders = {face.get("id") for face in faces} - {face.get("id") for face in player}
+        return player
 
     def close(self) -> None:
         for sending in self._sockets:

@@ -15,6 +15,7 @@ import pytest
 from documents import commands_in
 from fake_webcams import FakeWebcam, plug_in
 from scipy.spatial.transform import Rotation
+from support import scene
 from videos import encode, small_scene
 
 from firstpose import InputError, Pose
@@ -142,6 +143,21 @@ def test_a_video_reaches_both_programs(run, tmp_path):
     assert opentracks_view(packets)[1, 5] == pytest.approx(15, abs=4)
     assert avatar(rolled)[2][0] - avatar(first)[2][0] == pytest.approx(-np.sin(np.radians(15)), abs=0.07)
     assert {address for address, _ in osc_messages(lost)} == {"/VMC/Ext/OK", "/VMC/Ext/T"}
+
+
+def test_of_several_faces_only_the_players_is_sent(run, tmp_path):
+    left, right = (160, 240, 1.4), (480, 240, 1.2)
+    video = encode(tmp_path / "a.mp4", [scene(left, right), scene(right), scene(right), scene(left, right)])
+
+    def sides(*options):
+        with receiver() as (opentrack, address):
+            run("track", video, "--opentrack", address, "--max-faces", 2, *options)
+            opentrack.sendto(b"end", opentrack.getsockname())
+            packets = iter(lambda: opentrack.recv(100), b"end")
+            return ["left" if struct.unpack("<6d", packet)[0] < 0 else "right" for packet in packets]
+
+    assert sides() == ["left"] * 2
+    assert sides("--follow", "480,260") == ["right"] * 4
 
 
 def test_the_guides_commands_reach_the_game(run, monkeypatch, frame):
