@@ -29,9 +29,11 @@ _JUMP_SHARE = 0.08  # of its distance; at a desk, a head would have to move at 1
 # The figures below were set on the footage of benchmarks/following. These two are for the quick test of the trees'
 # features, which most uncovered frames of a turning head pass, and hardly any with a quarter of the face hidden.
 _MOST_HIDDEN_SHARE, _MOST_MEAN_MISMATCH = 0.1, 0.25
+_AS_USUAL_SLACK = 1.5  # a face that is seen as well as usual passes with this much more, but is not remembered
 _STRAY_SHARE = 0.04  # two points, which the background behind the outline explains
 _CLEAR_VISIBLE_SHARE = 0.85  # of an alignment; uncovered and covered frames part at this
 _WHOLE_VISIBLE_SHARE = 0.93  # nine in ten uncovered frames show more
+_WELL_VISIBLE_SHARE = 0.45  # above this, alignments near a keyframe were within 10 degrees 99 times in 100
 _POOR_VISIBLE_SHARE = 0.35  # below this an alignment has often slipped, so other starts are tried
 _PROVEN_FITS = 5
 _FIRST_KEYFRAME_S = 0.12  # a first fit has not quite settled, so it is replaced after a few frames
@@ -131,7 +133,8 @@ class FaceTracker:
             gap_deg = view_gap_deg(view, self._keyframe.snapshot.view)
         hidden_share, mean_mismatch = self._keyframe.compare(fit.sampled)
         difficulty = _difficulty_mm(fit, view) / self._usual_difficulty_mm
-        if hidden_share > _MOST_HIDDEN_SHARE or mean_mismatch > _MOST_MEAN_MISMATCH:
+        excess = max(hidden_share / _MOST_HIDDEN_SHARE, mean_mismatch / _MOST_MEAN_MISMATCH)
+        if excess > (_AS_USUAL_SLACK if difficulty < _AS_USUAL_RATIO else 1):
             return None
         is_whole = hidden_share <= _STRAY_SHARE
         if difficulty > _SUSPECT_RATIO and not is_whole:
@@ -142,7 +145,7 @@ class FaceTracker:
             return None
 
         is_stale = is_whole and _is_stale(self._keyframe, now_s)
-        if (gap_deg > VIEW_SPACING_DEG or is_stale) and _is_as_usual(difficulty, is_whole):
+        if excess <= 1 and (gap_deg > VIEW_SPACING_DEG or is_stale) and _is_as_usual(difficulty, is_whole):
             self._keyframe = self._memory.learn(scene, fit, now_s)
         self._get_used_to(difficulty, now_s)
         self._last_difference = 0.0
@@ -191,8 +194,12 @@ class FaceTracker:
             self._keyframe = self._memory.learn(scene, fit, now_s)
         if is_as_remembered or has_settled:
             return True, True
-        overrules = fit.is_sure and not is_agreed and alignment_error_deg(alignment) > _EXACT_DEG
-        return False, is_as_usual and (overrules or not is_aligned)
+        if not is_aligned:
+            return False, is_as_usual
+        # In a dispute, the one that has jumped since the last frame is the one that slipped.
+        trees_turn_deg = angle_between_heads_deg(fit.head, self.head)
+        has_slipped = trees_turn_deg < angle_between_heads_deg(alignment.head, self.head) and not _is_exact(alignment)
+        return False, is_as_usual and fit.is_sure and not is_agreed and has_slipped
 
     def _may_be_another(self, fit: Fit, alignment: Alignment) -> bool:
         """A cover takes over a face by degrees. Another person does so at once, or from another place."""
@@ -215,13 +222,18 @@ class FaceTracker:
 
 def _frames_to_learn(alignment: Alignment, is_agreed: bool, difficulty: float) -> int:
     """For how many frames the trees must see a face as well as usual, before their fit becomes a keyframe."""
-    is_contradicted = not is_agreed and alignment_error_deg(alignment) < _EXACT_DEG
+    is_contradicted = not is_agreed and _is_exact(alignment)
     is_easier = difficulty < _EASIER_RATIO  # so it is the memory that is poor
     if is_contradicted and not is_easier:
         return _CONTRADICTED_FRAMES
     if alignment.visible_share >= _CLEAR_VISIBLE_SHARE:
         return 1
     return _FEW_FRAMES if is_easier or alignment.view_gap_deg > _UNKNOWN_VIEW_DEG else _SETTLING_FRAMES
+
+
+def _is_exact(alignment: Alignment) -> bool:
+    is_well_held = alignment.visible_share > _WELL_VISIBLE_SHARE and alignment.view_gap_deg < _UNKNOWN_VIEW_DEG
+    return is_well_held or alignment_error_deg(alignment) < _EXACT_DEG
 
 
 def _is_stale(keyframe: Keyframe, now_s: float) -> bool:

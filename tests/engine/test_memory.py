@@ -13,6 +13,8 @@ from firstpose._geometry.rotations import angle_between_deg, rotation_from_angle
 from firstpose._geometry.view import take_step, view_of
 from firstpose._search import fitting
 from firstpose._search.imaging import head_from_pose
+from firstpose._search.judge import Verdict
+from firstpose._tracking import tracker
 from firstpose._tracking.matching import HIDDEN, MATCHING, make_template, match, mismatches_of, summed_up_mismatch
 from firstpose._tracking.snapshots import Snapshot, surface_of, turned_snapshot
 
@@ -47,6 +49,17 @@ def test_confidence_and_covariance_fall_with_the_cover_and_recover(player, frame
     assert spreads == sorted(spreads) and spreads[-1] > 2 * spreads[0]
     assert faces[-1].confidence < faces[0].confidence < clear.confidence
     assert player.show(frame).error_mm == pytest.approx(clear.error_mm, rel=0.15)
+
+
+def test_trees_that_a_cover_misleads_cannot_overrule_a_good_match(player, frame, monkeypatch):
+    clear = [player.show(frame) for _ in range(6)][-1]
+    covered = behind_book(frame, clear.box_px, 0.35)
+    player.show(covered)
+    head = head_from_pose(clear, clear.imaging)
+    take_step(head, view_of(head), np.array([0, 35.0, 0, 0, 0, 0]))
+    misled = fitting.Fit(head, Verdict(clear.error_mm, 0.99), clear.sampled)
+    monkeypatch.setattr(tracker, "fit_nearby", lambda *_: misled)
+    assert max(angle_between_deg(player.show(covered).rotation, clear.rotation) for _ in range(20)) < 6
 
 
 def test_memory_makes_no_ghost(player, frame):
