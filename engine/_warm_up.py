@@ -22,7 +22,7 @@ from firstpose._search.fitting import Fit, Scene
 from firstpose._search.judge import Verdict, expected_error_mm, judge_fit
 from firstpose._tracking.memory import FaceMemory
 from firstpose._tracking.smoothing import filtered
-from firstpose._tracking.snapshots import surface_of
+from firstpose._tracking.snapshots import depth_map_mm, surface_of
 from firstpose._tracking.watch import cell_means, changed_cells
 from firstpose.camera import ASSUMED_FOV_DEG, Camera
 from firstpose.frame import grey_of
@@ -87,6 +87,7 @@ def warm_up(model: Model) -> None:
             cells = cell_means(frame, 1)
             changed_cells(cells, cells)
             mirrored_view(view_of(head))
+            depth_map_mm(surface_of(model).cloud_mm, np.eye(3))
             scene = Scene(model, frame, lens)
             memory = FaceMemory(surface_of(model))
             memory.learn(scene, Fit(head, Verdict(1.0, 1.0), sampled), 0.0).compare(sampled)

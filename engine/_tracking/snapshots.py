@@ -8,6 +8,8 @@ import cv2
 import numpy as np
 
 from firstpose._cascade.descent import REGION_MM_PER_PX
+from firstpose._compiling.jit import kernel
+from firstpose._compiling.vectors import dot, row
 from firstpose._geometry.lens_layout import make_lens
 from firstpose._geometry.view import View, view_of
 from firstpose._model.model import Model
@@ -31,7 +33,7 @@ _FAR_LENS = make_lens(*[_FAR_MM / REGION_MM_PER_PX] * 2, *[(_IMAGE_PX - 1) / 2] 
 class Surface(NamedTuple):
     """The mean head, from its pivot."""
 
-    cloud_mm: np.ndarray  # (3, points) float32: the face and the skull, densely enough to fill a depth map
+    cloud_mm: np.ndarray  # (points, 3): the face and the skull, densely enough to fill a depth map
     points: Points  # evenly spread over the face
 
 
@@ -53,8 +55,8 @@ def surface_of(model: Model) -> Surface:
 
     lattice = np.array([(a, b, 3 - a - b) for a in range(4) for b in range(4 - a) if max(a, b, 3 - a - b) < 3]) / 3
     on_triangles_mm = (lattice @ mesh_mm[model.body.triangles]).reshape(-1, 3)
-    cloud_mm = np.unique(np.vstack([mesh_mm, on_triangles_mm, _skull_mm()]).astype(np.float32).round(), axis=0)
-    return Surface(cloud_mm.T.copy(), Points.at(mesh_mm[chosen]))
+    cloud_mm = np.unique(np.vstack([mesh_mm, on_triangles_mm, _skull_mm()]).round(), axis=0)
+    return Surface(np.ascontiguousarray(cloud_mm), Points.at(mesh_mm[chosen]))
 
 
 def _skull_mm() -> np.ndarray:
@@ -73,7 +75,8 @@ def turned_snapshot(snapshot: Snapshot, view: View, surface: Surface) -> Snapsho
     """The snapshot draped over the mean face, and seen with another view's yaw and pitch."""
     rotation = view_from_head(view)
     old_from_new = (view_from_head(snapshot.view) @ rotation.T).astype(np.float32)
-    depth_px = _relief_mm(rotation.astype(np.float32) @ surface.cloud_mm) / np.float32(REGION_MM_PER_PX)
+    relief_mm = cv2.GaussianBlur(depth_map_mm(surface.cloud_mm, rotation), (7, 7), _RELIEF_BLUR_CELLS)
+    depth_px = cv2.resize(relief_mm / np.float32(REGION_MM_PER_PX), (_IMAGE_PX, _IMAGE_PX))
     source_x, source_y = (
         from_x * _TICKS_PX + from_y * _TICKS_PX[:, None] + from_z * depth_px - _TICKS_PX[0]
         for from_x, from_y, from_z in old_from_new[:2]
@@ -86,11 +89,15 @@ def turned_snapshot(snapshot: Snapshot, view: View, surface: Surface) -> Snapsho
     return Snapshot(Region(pixels, _FAR_LENS), view_of(far_head))
 
 
-def _relief_mm(cloud_mm: np.ndarray) -> np.ndarray:
-    """The depth of the nearest surface at each pixel of the image."""
-    cells = cloud_mm[:2] * (_RELIEF_CELLS / _SPAN_MM) + _RELIEF_CELLS / 2
-    columns, rows = cells.astype(np.intp).clip(0, _RELIEF_CELLS - 1)
-    relief_mm = np.full(_RELIEF_CELLS**2, _SURROUND_MM, np.float32)
-    np.minimum.at(relief_mm, rows * _RELIEF_CELLS + columns, cloud_mm[2])
-    blurred_mm = cv2.GaussianBlur(relief_mm.reshape(_RELIEF_CELLS, -1), (0, 0), _RELIEF_BLUR_CELLS)
-    return cv2.resize(blurred_mm, (_IMAGE_PX, _IMAGE_PX))
+@kernel
+def depth_map_mm(cloud_mm: np.ndarray, rotation: np.ndarray) -> np.ndarray:
+    """The depth of the nearest point of a turned cloud, in each cell of a grid over the image."""
+    depths_mm = np.full((_RELIEF_CELLS, _RELIEF_CELLS), _SURROUND_MM, np.float32)
+    to_x, to_y, to_z = row(rotation, 0), row(rotation, 1), row(rotation, 2)
+    for index in range(len(cloud_mm)):
+        point_mm = row(cloud_mm, index)
+        x = dot(to_x, point_mm) * (_RELIEF_CELLS / _SPAN_MM) + _RELIEF_CELLS / 2
+        y = dot(to_y, point_mm) * (_RELIEF_CELLS / _SPAN_MM) + _RELIEF_CELLS / 2
+        if 0 <= x < _RELIEF_CELLS and 0 <= y < _RELIEF_CELLS:
+            depths_mm[int(y), int(x)] = min(depths_mm[int(y), int(x)], np.float32(dot(to_z, point_mm)))
+    return depths_mm

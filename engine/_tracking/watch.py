@@ -1,7 +1,7 @@
 """Noticing which part of a scene has changed since it was searched, so that a still room costs next to nothing."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 import numpy as np
 from numba import types, uint64
@@ -12,7 +12,8 @@ from firstpose._geometry.view import Head, distance_mm, pixel_of
 from firstpose._search.fitting import Scene
 from firstpose.options import Box
 
-_SWEEP_S = 2.0  # everything is searched this often, for a face that came too gradually to notice
+# Everything is searched this often, for a face that came too gradually to notice. It is less urgent with someone in view.
+_SWEEP_S, _OCCUPIED_SWEEP_S = 2.0, 6.0
 _TAPS = 3  # a cell averages this many pixels a side
 _TAPS_ACROSS_EYES = 5  # so the smallest face covers about four cells by five
 # A cell has changed if it differs by this many times the mean difference, which is four deviations of noise alone.
@@ -31,7 +32,7 @@ class Watch:
         """Make the next frame count as new all over."""
         self._sweep_s = -math.inf
 
-    def changed_area(self, scene: Scene, eye_distance_px: float, followed: Iterable[Head], now_s: float) -> Box | None:
+    def changed_area(self, scene: Scene, eye_distance_px: float, followed: Sequence[Head], now_s: float) -> Box | None:
         """The box round all that could be a new face of this size, which the caller must then search."""
         height, width, _ = scene.image.shape
         spacing_px = 2 ** max(0, round(math.log2(eye_distance_px / _TAPS_ACROSS_EYES)))
@@ -39,7 +40,7 @@ class Watch:
         cells = cell_means(scene.image, spacing_px)
         if cells.shape != self._searched.shape or now_s >= self._sweep_s:
             self._searched = cells
-            self._sweep_s = now_s + _SWEEP_S
+            self._sweep_s = now_s + (_OCCUPIED_SWEEP_S if followed else _SWEEP_S)
             self._pending_px = None
             return 0, 0, width, height
 

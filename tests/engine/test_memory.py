@@ -16,7 +16,7 @@ from firstpose._search.imaging import head_from_pose
 from firstpose._search.judge import Verdict
 from firstpose._tracking import tracker
 from firstpose._tracking.matching import HIDDEN, MATCHING, make_template, match, mismatches_of, summed_up_mismatch
-from firstpose._tracking.snapshots import Snapshot, surface_of, turned_snapshot
+from firstpose._tracking.snapshots import Snapshot, depth_map_mm, surface_of, turned_snapshot
 
 
 @pytest.fixture
@@ -138,6 +138,17 @@ def test_the_matching_step_is_weighted_least_squares_and_undoes_a_move(estimator
     expected = np.linalg.solve(normal + 0.01 * normal[3, 3] * np.eye(6), jacobian.T @ residuals)
     np.testing.assert_allclose(matched.step, expected, atol=1e-3)
     assert matched.visible_share == pytest.approx(template.weights @ visibility, abs=1e-5)
+
+
+@given(st.floats(-90, 90), st.floats(-60, 60))
+def test_the_depth_map_holds_each_cells_nearest_point(yaw_deg, pitch_deg):
+    cloud_mm, rotation = np.random.default_rng(0).normal(0, 70, (3000, 3)), rotation_from_angles(yaw_deg, pitch_deg, 0)
+    turned_mm = cloud_mm @ rotation.T
+    cells = np.floor(turned_mm[:, 1::-1] / 5.4 + 24).astype(int)
+    is_inside = ((cells >= 0) & (cells < 48)).all(1)
+    expected_mm = np.full((48, 48), 50.0)
+    np.minimum.at(expected_mm, tuple(cells[is_inside].T), turned_mm[is_inside, 2])
+    np.testing.assert_allclose(depth_map_mm(cloud_mm, rotation), expected_mm, atol=1e-4)
 
 
 @pytest.mark.parametrize("turn_mm", [(0, 13, 0), (13, 0, 0)])
