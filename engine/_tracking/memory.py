@@ -1,6 +1,5 @@
 """What a stream remembers of one face: how it looked, uncovered, from each direction. It never leaves the process."""
 
-import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -18,6 +17,7 @@ from .snapshots import Snapshot, Surface, turned_snapshot, view_gap_deg
 VIEW_SPACING_DEG = 8.0  # features change little within this, so a nearer view need not be kept
 _MOST_VIEWS = 64  # about 3 MB; a desk's range of yaw and pitch takes half of them
 _SAME_VIEW_DEG = 3.0  # beyond this, templates are made again from a turned snapshot
+_ROUGHLY_SAME_VIEW_DEG = 11.0
 _MIRROR_HANDICAP_DEG = 15.0  # a mirror image differs from the face's other side about as much as such a turn
 _PATCH_PX = 80
 _CELLS_MM = (13.0, 8.5, 6.5)  # one step with each; the first reaches about as far as its cell is wide
@@ -89,22 +89,24 @@ class FaceMemory:
         self._views_rad = np.array([complex(view.yaw_rad, view.pitch_rad) for view in views])
         return self._keyframes[-1]
 
-    def align(self, scene: Scene, start: Head, enough_visible: float = math.inf) -> Alignment:
-        """Move a head to where the visible part of the face best matches the memory.
+    def align(self, scene: Scene, start: Head) -> Alignment:
+        """Move a head to where the visible part of the face best matches the memory."""
+        return self._aligned(scene, start, _CELLS_MM, _SAME_VIEW_DEG)
 
-        A caller that only asks whether the face is covered can have it stop once a share is found visible.
-        """
+    def align_roughly(self, scene: Scene, start: Head) -> Alignment:
+        """One coarse step, which is enough to show that a face is not covered."""
+        return self._aligned(scene, start, _CELLS_MM[:1], _ROUGHLY_SAME_VIEW_DEG)
+
+    def _aligned(self, scene: Scene, start: Head, cells_mm: tuple[float, ...], same_view_deg: float) -> Alignment:
         head = start.copy()
         region = region_for(scene.image, scene.lens, head)
         points_mm = self._surface.points.positions_mm
-        for cell_mm in _CELLS_MM:
+        for cell_mm in cells_mm:
             view = view_of(head)
-            expected = self._expectation_for(view)
+            expected = self._expectation_for(view, same_view_deg)
             template = self._template(expected, cell_mm)
             matched = match(template, point_features(region, view, points_mm, _PATCH_PX, cell_mm))
             take_step(head, view, matched.step)
-            if matched.visible_share >= enough_visible:
-                break
 
         order = matched.mismatches.argsort()
         shares = template.weights[order].cumsum()
@@ -113,14 +115,14 @@ class FaceMemory:
         gap_deg = view_gap_deg(view, expected.seen_from) + expected.handicap_deg
         return Alignment(head, expected.keyframe, gap_deg, matched.visible_share, half, eighth)
 
-    def _expectation_for(self, view: View) -> _Expectation:
+    def _expectation_for(self, view: View, same_view_deg: float) -> _Expectation:
         keyframe, seen_from, handicap_deg = self._source_for(view)
         expected = self._expected
         is_same_source = expected is not None and expected.keyframe is keyframe and expected.seen_from == seen_from
-        if expected is not None and is_same_source and view_gap_deg(view, expected.snapshot.view) <= _SAME_VIEW_DEG:
+        if expected is not None and is_same_source and view_gap_deg(view, expected.snapshot.view) <= same_view_deg:
             return expected
         snapshot = Snapshot(keyframe.snapshot.region, seen_from)
-        if handicap_deg or view_gap_deg(view, seen_from) > _SAME_VIEW_DEG:
+        if handicap_deg or view_gap_deg(view, seen_from) > same_view_deg:
             snapshot = turned_snapshot(snapshot, view, self._surface)
         self._expected = _Expectation(keyframe, seen_from, handicap_deg, snapshot)
         return self._expected

@@ -33,7 +33,7 @@ _AS_USUAL_SLACK = 1.5  # a face that is seen as well as usual passes with this m
 _STRAY_SHARE = 0.04  # two points, which the background behind the outline explains
 _CLEAR_VISIBLE_SHARE = 0.85  # of an alignment; uncovered and covered frames part at this
 _WHOLE_VISIBLE_SHARE = 0.93  # nine in ten uncovered frames show more
-_WELL_VISIBLE_SHARE = 0.45  # above this, alignments near a keyframe were within 10 degrees 99 times in 100
+_WELL_VISIBLE_SHARE = 0.45  # above this, alignments near a keyframe were hardly ever 10 degrees off
 _POOR_VISIBLE_SHARE = 0.35  # below this an alignment has often slipped, so other starts are tried
 _PROVEN_FITS = 5
 _FIRST_KEYFRAME_S = 0.12  # a first fit has not quite settled, so it is replaced after a few frames
@@ -113,7 +113,10 @@ class FaceTracker:
         start[PIVOT] += (self.head[PIVOT] - self._earlier_head[PIVOT]) / 2  # heads keep moving, but also stop
         alignments = []
         if fit is not None and self._is_clear:
-            alignments.append(self._memory.align(scene, fit.head, enough_visible=_WHOLE_VISIBLE_SHARE))
+            rough = self._memory.align_roughly(scene, fit.head)
+            if rough.visible_share >= _WHOLE_VISIBLE_SHARE:
+                return rough
+            alignments.append(self._memory.align(scene, fit.head))
             if alignments[0].visible_share >= _CLEAR_VISIBLE_SHARE:
                 return alignments[0]
         alignments.append(self._memory.align(scene, start))

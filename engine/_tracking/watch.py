@@ -12,7 +12,7 @@ from firstpose._geometry.view import Head, distance_mm, pixel_of
 from firstpose._search.fitting import Scene
 from firstpose.options import Box
 
-# Everything is searched this often, for a face that came too gradually to notice. It is less urgent with someone in view.
+# Everything is searched this often, for a face that came too gradually to notice. With someone in view, it can wait.
 _SWEEP_S, _OCCUPIED_SWEEP_S = 2.0, 6.0
 _TAPS = 3  # a cell averages this many pixels a side
 _TAPS_ACROSS_EYES = 5  # so the smallest face covers about four cells by five
