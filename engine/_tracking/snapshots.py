@@ -26,8 +26,9 @@ _SKULL_CENTRE_MM, _SKULL_RADII_MM = (0.0, -40.0, 73.0), (72.0, 88.0, 86.0)  # an
 _SURROUND_MM = 50.0  # the depth of hair, ears and neck behind the pivot
 _FAR_MM = 1e4  # from here a view has no perspective
 _SPAN_MM = _IMAGE_PX * REGION_MM_PER_PX
-_TICKS_PX = np.arange(_IMAGE_PX, dtype=np.float32) - (_IMAGE_PX - 1) / 2
-_FAR_LENS = make_lens(*[_FAR_MM / REGION_MM_PER_PX] * 2, *[(_IMAGE_PX - 1) / 2] * 2)
+_MIDDLE_PX = (_IMAGE_PX - 1) / 2
+_TICKS_PX = np.arange(_IMAGE_PX, dtype=np.float32) - _MIDDLE_PX
+_FAR_LENS = make_lens(_FAR_MM / REGION_MM_PER_PX, _FAR_MM / REGION_MM_PER_PX, _MIDDLE_PX, _MIDDLE_PX)
 
 
 class Surface(NamedTuple):
@@ -78,7 +79,7 @@ def turned_snapshot(snapshot: Snapshot, view: View, surface: Surface) -> Snapsho
     relief_mm = cv2.GaussianBlur(depth_map_mm(surface.cloud_mm, rotation), (7, 7), _RELIEF_BLUR_CELLS)
     depth_px = cv2.resize(relief_mm / np.float32(REGION_MM_PER_PX), (_IMAGE_PX, _IMAGE_PX))
     source_x, source_y = (
-        from_x * _TICKS_PX + from_y * _TICKS_PX[:, None] + from_z * depth_px - _TICKS_PX[0]
+        from_x * _TICKS_PX + from_y * _TICKS_PX[:, None] + from_z * depth_px + _MIDDLE_PX
         for from_x, from_y, from_z in old_from_new[:2]
     )
     upright = sample_patch(snapshot.region, snapshot.view, _IMAGE_PX, _SPAN_MM)
