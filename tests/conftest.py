@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import cv2
@@ -13,6 +14,13 @@ from firstpose.media import SAMPLE_PHOTO
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # PyTorch's threads spin, and crawl beside a second test worker
+
+# Under nohup or in a background job these are ignored, and so would be by the commands that tests stop with them.
+for name in ("SIGHUP", "SIGINT"):
+    if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_IGN:
+        signal.signal(getattr(signal, name), lambda *_: None)  # a child process starts without its parent's handlers
 
 
 @pytest.fixture(scope="session")

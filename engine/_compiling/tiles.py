@@ -28,7 +28,8 @@ def _starter(n_pixels: int) -> Any:
         """A tile in which every pixel holds the sixteen int32s at the index."""
 
         def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-            return cgutils.pack_array(builder, [read_elements(context, builder, biases, *args, CHANNELS)] * n_pixels)
+            sums = read_elements(context, builder, biases, args[0], args[1], CHANNELS)
+            return cgutils.pack_array(builder, [sums] * n_pixels)
 
         return types.UniTuple(_sums, n_pixels)(biases, types.int64), emit
 

@@ -80,10 +80,10 @@ def find_decoys(data: Dataset, localiser: Localiser | None, count: int, seed: tu
         image, starts = false_starts(rng, data, localiser.proposer, 6)
         frame, decoys = image[..., None], []
         for start in starts:
-            head, logit, _ = find_eyes(localiser.eye_finder, frame, SCENE_LENS, start)
-            if (logit > _TEMPTING_LOGIT or rng.random() < 0.06) and is_upright(head):
-                region = region_for(frame, SCENE_LENS, head)
-                decoy = sample_patch(region, view_of(head), SCENE_PX, SCENE_PX / CENTRED.px_per_mm)
+            eyes = find_eyes(localiser.eye_finder, frame, SCENE_LENS, start)
+            if (eyes.logit > _TEMPTING_LOGIT or rng.random() < 0.06) and is_upright(eyes.head):
+                region = region_for(frame, SCENE_LENS, eyes.head)
+                decoy = sample_patch(region, view_of(eyes.head), SCENE_PX, SCENE_PX / CENTRED.px_per_mm)
                 decoys.append((decoy.astype(np.uint8),))
         return decoys
 
@@ -100,7 +100,7 @@ class Sampler:
 
     def samples(self, label: str, earlier: Trees | None, stage: Stage, seed: tuple[int, ...]) -> Samples:
         """Two samples from each scene: where the earlier stages stop, and a tracker's miss of that."""
-        first = np.random.default_rng(seed).integers(len(self.portraits.images))  # so that stages see other portraits
+        first = int(np.random.default_rng(seed).integers(len(self.portraits.images)))  # so stages see other portraits
 
         def make(rng: np.random.Generator, index: int) -> list[Record]:
             is_face = rng.random() < _FACE_SHARE

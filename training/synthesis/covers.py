@@ -46,7 +46,7 @@ class Covering:
         """A large picture whose straight edge, easily taken for a profile's outline, hides up to 60% of the face."""
         rng = self.rng
         if rng.random() < 0.75:  # from a side or from below, as people hold things
-            towards_rad = rng.integers(3) * math.pi / 2 + rng.normal(0, 0.15) + self.placed.roll_rad
+            towards_rad = int(rng.integers(3)) * math.pi / 2 + rng.normal(0, 0.15) + self.placed.roll_rad
         else:
             towards_rad = rng.uniform(0, 2 * math.pi)
         half_mm = rng.uniform(80, 150, 2)
@@ -118,7 +118,7 @@ class Covering:
         """Cloth, hair or darkness all round, which leaves the face without an outline."""
         rng, pixels = self.rng, self.placed.pixels(self.data.mesh.mean_mm)
         low_px, high_px = pixels.min(0), pixels.max(0)
-        opening = np.zeros(self.canvas.shape, np.float32)
+        opening: np.ndarray = np.zeros(self.canvas.shape, np.float32)
         size_px = (high_px - low_px) * rng.uniform(0.8, 1.05, 2)
         box = (
             ((low_px + high_px) / 2 + rng.normal(0, 2, 2)).tolist(),
