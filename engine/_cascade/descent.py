@@ -17,7 +17,8 @@ MIRROR_OVERLAP_RAD = math.radians(8)  # the trees know yaws down to minus this, 
 REGION_MM_PER_PX = 2.7  # a pixel of the finest stage's patch
 REGION_REACH_MM = 0.58 * PATCH_MM  # half a patch, and room for the head to move
 _MOST_RETREATS = 3  # bounds the time that a start without a face can take
-_RESUME_STAGES = 2  # a stream runs at least this many, so that the last frame's answer is forgotten
+_RESUME_STAGES = 2  # a fit from near runs at least this many, so that its start is forgotten
+_RESTING_MM = 1.5  # a step leaves about a third of itself undone, which below this is less than the noise
 _SETTLED_MM = 3.5  # a longer last step means that the fit came from far away, and has not arrived
 
 
@@ -44,6 +45,17 @@ class Cascade(NamedTuple):
         outputs, sampled = descend(self.trees, self.is_symmetric, first_stage, region_for(frame, lens, head), head)
         if outputs[FACENESS] > 0 and step_size_mm(outputs) > _SETTLED_MM:
             return descend(self.trees, self.is_symmetric, late_stage, region_for(frame, lens, head), head)
+        return outputs, sampled
+
+    def track(self, frame: np.ndarray, lens: np.ndarray, head: Head) -> tuple[np.ndarray, SampledFeatures]:
+        """As `fit`, for a head that was right a frame ago. One that has hardly moved costs a single look."""
+        last_stage = len(self.trees.cell_mm) - 1
+        region = region_for(frame, lens, head)
+        outputs, sampled = descend(self.trees, self.is_symmetric, last_stage, region, head)
+        if step_size_mm(outputs) > _RESTING_MM:
+            outputs, sampled = descend(self.trees, self.is_symmetric, last_stage, region, head)
+        if outputs[FACENESS] > 0 and step_size_mm(outputs) > _SETTLED_MM:
+            return self.fit(frame, lens, head, is_near=True)
         return outputs, sampled
 
     def outputs_at(self, frame: np.ndarray, lens: np.ndarray, head: Head) -> np.ndarray:

@@ -76,10 +76,11 @@ def evaluate_trees(trees: Trees, stage: int, features: np.ndarray, yaw_rad: floa
     nodes = np.empty(2 * n_nodes + 2, np.int64)
     shares = np.empty(2 * n_nodes + 2, np.float32)
     first_with_direction = n_nodes - trees.directions.shape[2]
+    all_features = features.ravel()
     outputs = simd.splat(0.0)
     for index in range(n_trees):
         tree = stage * n_trees + index
-        inputs, first_input = (features.ravel(), index * N_FEATURES) if index < n_points else (summary, 0)
+        inputs, first_input = (all_features, index * N_FEATURES) if index < n_points else (summary, 0)
         asked[ON_POINT_HIDDEN] = hidden[index] if index < n_points else readings[HIDDEN_SHARE]
 
         # A queue of the nodes that have a share in this sample. Those from `first` to `end` are yet to be split.

@@ -59,6 +59,9 @@ class Classic(NamedTuple):
                 take_step(head, view_of(head), outputs)
         return outputs, None
 
+    def track(self, frame: np.ndarray, lens: np.ndarray, head: np.ndarray) -> tuple[np.ndarray, None]:
+        return self.fit(frame, lens, head, is_near=True)
+
     def outputs_at(self, frame: np.ndarray, lens: np.ndarray, head: np.ndarray) -> np.ndarray:
         return self.look(len(self.radius_mm) - 1, classic_region(frame, lens, head), head)
 

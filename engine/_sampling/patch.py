@@ -12,7 +12,7 @@ from firstpose._geometry.lens import project
 from firstpose._geometry.lens_layout import CX, CY, FX, FY
 from firstpose._geometry.view import View, on_view_plane, view_of
 
-from .luma import BLUE, GREEN, RED
+from .luma import BLUE, GREEN, RED, write_luma
 
 GREY_SCALE = 16  # region pixels keep four bits that averaging gains, which matters in the dark
 _MAX_TAPS = 3  # a side; beyond this, big faces are subsampled so that their cost stays flat
@@ -65,13 +65,17 @@ def _cut_region(
     spacing = (shrink + 1) // taps if shrink > 4 else 1
     margin = (shrink - 1 - spacing * (taps - 1)) // 2
     first_x, first_y = left * shrink + margin, top * shrink + margin
+    source, source_x, source_y = frame, first_x, first_y
+    if frame.shape[2] >= 3 and taps < _MAX_TAPS:  # too few taps for the mosaic
+        source = _grey_part(frame, first_x, first_y, (right - left) * shrink, (bottom - top) * shrink)
+        source_x, source_y = 0, 0
     # A literal tap count lets the compiler unroll each case.
     if taps == 1:
-        _average(frame, first_x, first_y, shrink, spacing, (0,), pixels)
+        _average(source, source_x, source_y, shrink, spacing, (0,), pixels)
     elif taps == 2:
-        _average(frame, first_x, first_y, shrink, spacing, (0, 1), pixels)
+        _average(source, source_x, source_y, shrink, spacing, (0, 1), pixels)
     else:
-        _average(frame, first_x, first_y, shrink, spacing, (0, 1, 2), pixels)
+        _average(source, source_x, source_y, shrink, spacing, (0, 1, 2), pixels)
 
     region_lens, centre = lens.copy(), spacing * (taps - 1) / 2
     region_lens[FX], region_lens[FY] = lens[FX] / shrink, lens[FY] / shrink
@@ -85,29 +89,41 @@ def _average(
 ) -> None:
     gain = round(256 * GREY_SCALE / len(taps) ** 2)
     is_colour = frame.shape[2] >= 3
-    column_bytes = shrink * frame.strides[1]
-    columns_per_line = max(1, _CACHE_LINE_BYTES // max(1, abs(column_bytes)))
     for out_y in range(out.shape[0] - 1):
-        # A new frame is not in the cache, and the processor does not foresee such short runs.
         for tap_y in range(len(taps)):
             ahead_y = first_y + (out_y + _ROWS_AHEAD) * shrink + tap_y * spacing
-            ahead = np.intp(frame.ctypes.data) + ahead_y * frame.strides[0] + first_x * frame.strides[1]
-            for out_x in range(0, out.shape[1], columns_per_line):
-                simd.prefetch(ahead + out_x * column_bytes)
+            _prefetch_row(frame, ahead_y, first_x, out.shape[1] * shrink, shrink)
         for out_x in range(out.shape[1] - 1):
             total = 0
             for tap_y in range(len(taps)):
                 y = uint64(first_y + out_y * shrink + tap_y * spacing)  # unsigned: no wrap-around code
                 for tap_x in range(len(taps)):
                     x = uint64(first_x + out_x * shrink + tap_x * spacing)
-                    if not is_colour:
-                        total += 256 * frame[y, x, 0]
-                    elif len(taps) == 3:
+                    if is_colour:
                         channel = 1 if (tap_x + tap_y) % 2 == 0 else 2 if tap_y == 1 else 0
                         total += _MOSAIC_WEIGHTS[channel] * frame[y, x, channel]
                     else:
-                        total += BLUE * frame[y, x, 0] + GREEN * frame[y, x, 1] + RED * frame[y, x, 2]
+                        total += 256 * frame[y, x, 0]
             out[out_y, out_x] = (total * gain) >> 16
+
+
+@helper
+def _grey_part(frame: np.ndarray, left: int, top: int, width: int, height: int) -> np.ndarray:
+    """Part of a colour frame as a grey one. Whole rows convert many pixels at a time."""
+    grey = np.empty((height, width, 1), np.uint8)
+    for y in range(height):
+        _prefetch_row(frame, top + y + 2 * _ROWS_AHEAD, left, width, 1)
+        bgr = np.ascontiguousarray(frame[top + y, left : left + width, :3])
+        write_luma(bgr.reshape(-1), grey[y].reshape(-1))
+    return grey
+
+
+@helper
+def _prefetch_row(frame: np.ndarray, y: int, left: int, width: int, every: int) -> None:
+    """A new frame is not in the cache, and the processor does not foresee such short runs."""
+    first = np.intp(frame.ctypes.data) + y * frame.strides[0] + left * frame.strides[1]
+    for x in range(0, width, max(every, _CACHE_LINE_BYTES // max(1, abs(frame.strides[1])))):
+        simd.prefetch(first + x * frame.strides[1])
 
 
 @kernel

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from firstpose._cascade.descent import SampledFeatures
-from firstpose._cascade.trees import HIDDEN_SHARE, N_READINGS
+from firstpose._cascade.trees import FACE_LOGIT, HIDDEN_SHARE, N_READINGS
 from firstpose._geometry.lens_layout import FISHEYE, FY
 from firstpose._geometry.view import PIVOT, Head, distance_mm, pixel_of, take_step, view_of
 from firstpose._locating.eye_finder import Eyes, find_eyes
@@ -17,6 +17,7 @@ from .judge import MIN_EYES, Verdict, judge_fit
 # A likely fit is taken to be a face, and ends the search at its place. A sure one is not even fitted twice.
 LIKELY_CONFIDENCE = 0.75
 SURE_CONFIDENCE = 0.85
+_PLAIN_FACE_LOGIT, _PLAIN_HIDDEN_SHARE = 2.0, 0.03  # the share is less than two of the points
 _NEAREST_MM = 20.0  # nearer than this, the nose would be inside the lens
 _SAME_SIZE_RATIO = 1.17  # the change of size that fits in the margin of the region that the trees see
 # Steps (right, down, growth) from a start on a profile's ear or hair to where its face may be, likeliest first.
@@ -58,6 +59,11 @@ class Fit(NamedTuple):
     @property
     def is_likely(self) -> bool:
         return self.verdict.confidence >= LIKELY_CONFIDENCE
+
+    @property
+    def is_plainly_uncovered(self) -> bool:
+        """Whether the model's context network is sure of a face, and sees nothing over it."""
+        return self.hidden_share < _PLAIN_HIDDEN_SHARE and bool(self.readings[FACE_LOGIT] > _PLAIN_FACE_LOGIT)
 
     @property
     def is_sure(self) -> bool:
@@ -109,6 +115,13 @@ def fit_nearby(scene: Scene, last: Head) -> Fit | None:
     return _descend(scene, last, eyes=None, is_near=True)
 
 
+def fit_tracked(scene: Scene, last: Head) -> Fit | None:
+    """As `fit_nearby`, from where the face was in the frame before."""
+    head = last.copy()
+    outputs, sampled = scene.model.fitter.track(scene.image, scene.lens, head)
+    return _judged(scene, head, outputs, sampled, eyes=None)
+
+
 def _fit_once(scene: Scene, start: Head) -> Attempt:
     localiser = scene.model.localiser
     if localiser is None:  # an object has no eyes, and its start stands in for them
@@ -122,6 +135,12 @@ def _fit_once(scene: Scene, start: Head) -> Attempt:
 def _descend(scene: Scene, start: Head, eyes: Eyes | None, is_near: bool) -> Fit | None:
     head = start.copy()
     outputs, sampled = scene.model.fitter.fit(scene.image, scene.lens, head, is_near)
+    return _judged(scene, head, outputs, sampled, eyes)
+
+
+def _judged(
+    scene: Scene, head: Head, outputs: np.ndarray, sampled: SampledFeatures | None, eyes: Eyes | None
+) -> Fit | None:
     if not scene.shows(head):
         return None
     verdict = judge_fit(scene.model.judge, outputs, head, scene.lens[FY], eyes)

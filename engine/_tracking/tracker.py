@@ -7,7 +7,7 @@ it stops matching, the frame is aligned to the memory on the part that still doe
 import math
 
 from firstpose._geometry.view import PIVOT, Head, View, distance_mm, view_of
-from firstpose._search.fitting import Fit, Scene, fit_face, fit_nearby
+from firstpose._search.fitting import Fit, Scene, fit_face, fit_nearby, fit_tracked
 from firstpose._search.overlap import sideways_gap_mm
 
 from .memory import VIEW_SPACING_DEG, Alignment, FaceMemory, Keyframe
@@ -75,7 +75,7 @@ class FaceTracker:
 
     def follow(self, scene: Scene, now_s: float) -> Fit | None:
         """This person's face, near where it last was."""
-        fit = fit_nearby(scene, self.head)
+        fit = fit_nearby(scene, self.head) if self._is_lost else fit_tracked(scene, self.head)
         if fit is None and not self._is_lost:
             fit = fit_face(scene, self.head).fit
         if fit is not None and not self.is_at_same_place(fit.head):
@@ -187,11 +187,12 @@ class FaceTracker:
         is_agreed = angle_between_heads_deg(fit.head, alignment.head) < _AGREEING_DEG
         if is_agreed or difficulty < 1 or (fit.is_sure and not is_aligned):
             self._get_used_to(difficulty, now_s)
-        is_as_usual = _is_as_usual(difficulty, is_whole=alignment.visible_share >= _WHOLE_VISIBLE_SHARE)
+        is_whole = fit.is_plainly_uncovered or alignment.visible_share >= _WHOLE_VISIBLE_SHARE
+        is_as_usual = _is_as_usual(difficulty, is_whole)
         self._n_as_usual = self._n_as_usual + 1 if is_as_usual else 0
 
         is_as_remembered = is_agreed and alignment.visible_share >= _CLEAR_VISIBLE_SHARE
-        has_settled = self._n_as_usual >= _frames_to_learn(alignment, is_agreed, difficulty)
+        has_settled = self._n_as_usual >= _frames_to_learn(fit, alignment, is_agreed, difficulty)
         is_due = alignment.view_gap_deg > VIEW_SPACING_DEG or _is_stale(alignment.keyframe, now_s)
         if has_settled and (is_due or not is_as_remembered):
             self._keyframe = self._memory.learn(scene, fit, now_s)
@@ -223,10 +224,11 @@ class FaceTracker:
             self._n_as_usual = 0
 
 
-def _frames_to_learn(alignment: Alignment, is_agreed: bool, difficulty: float) -> int:
+def _frames_to_learn(fit: Fit, alignment: Alignment, is_agreed: bool, difficulty: float) -> int:
     """For how many frames the trees must see a face as well as usual, before their fit becomes a keyframe."""
     is_contradicted = not is_agreed and _is_exact(alignment)
-    is_easier = difficulty < _EASIER_RATIO  # so it is the memory that is poor
+    # Then it is the memory that is poor. The raw errors must agree, or a fit could seem easy by slipping to a profile.
+    is_easier = max(difficulty, fit.verdict.error_mm / (alignment.keyframe.verdict.error_mm + 1e-6)) < _EASIER_RATIO
     if is_contradicted and not is_easier:
         return _CONTRADICTED_FRAMES
     if alignment.visible_share >= _CLEAR_VISIBLE_SHARE:
@@ -244,7 +246,7 @@ def _is_stale(keyframe: Keyframe, now_s: float) -> bool:
 
 
 def _is_as_usual(difficulty: float, is_whole: bool) -> bool:
-    """Where all of the face matches the memory, more difficulty is blur or noise, and no cover."""
+    """Where all of the face is in sight, more difficulty is blur, noise or a new view, and no cover."""
     return difficulty < (_SUSPECT_RATIO if is_whole else _AS_USUAL_RATIO)
 
 

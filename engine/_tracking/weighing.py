@@ -21,6 +21,7 @@ _MOST_ERROR_DEG = 8.0  # beyond this, the share of alignments that are over 20 d
 _DISPUTED_RATIO = 1.5  # an alignment errs this much more where the trees are sure of another pose
 _COVERED_TREES_RATIO = 1.3  # under a cover that they did not notice, the trees err by this much more than they expect
 _SHAPE_VISIBLE_SHARE = 0.6  # with less of the face in sight, the trees would read a shape from the cover
+_SLIP_CHANCE = 0.16  # with two thirds hidden, 7% of alignments were over 10 degrees off though they matched well
 _AGREEING_DEG = 12.0  # further apart than this, one of the two has slipped, and their mean is no better
 _COVER_ERROR_RATIO = 1.6  # 19 in 20 uncovered faces get less than this times another's expected error from the trees
 
@@ -78,7 +79,8 @@ def covered_fit(alignment: Alignment, fit: Fit | None) -> Fit | None:
 def _aligned_fit(alignment: Alignment, head: Head, error_deg: float) -> Fit:
     """It has the keyframe's shape, and that keyframe's own error besides the alignment's."""
     keyframe = alignment.keyframe
-    confidence = keyframe.verdict.confidence * _chance_within_10_deg(error_deg)
+    chance_of_slip = _SLIP_CHANCE * (1 - alignment.visible_share) ** 2
+    confidence = keyframe.verdict.confidence * _chance_within_10_deg(error_deg) * (1 - chance_of_slip)
     # Fewer points hold the pose, however well they match.
     kept_mm = keyframe.verdict.error_mm / math.sqrt(max(alignment.visible_share, _LEAST_VISIBLE_SHARE))
     verdict = Verdict(math.hypot(kept_mm, error_deg * _MM_PER_DEG), confidence)

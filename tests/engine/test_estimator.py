@@ -12,10 +12,13 @@ from hypothesis import strategies as st
 from support import CAMERA, SAMPLE_EYES_PX, assert_close, room, scene, turned_view
 
 from firstpose import Camera, InputError, Pose, PoseEstimator
+from firstpose._cascade import descent
 from firstpose._geometry.rotations import angle_between_deg, rotation_from_angles
+from firstpose._geometry.view import take_step, view_of
 from firstpose._search import overlap
 from firstpose._search.findings import Findings, Wanted
 from firstpose._search.fitting import Fit
+from firstpose._search.imaging import head_from_pose
 from firstpose._search.judge import Verdict
 
 
@@ -354,3 +357,17 @@ def test_a_crowd_takes_as_many_comparisons_for_each_face_as_a_small_one(monkeypa
         assert len(faces) > 0.9 * side**2
         per_face.append(len(calls) / len(faces))
     assert per_face[1] < 1.6 * per_face[0]
+
+
+def test_tracking_a_resting_head_takes_one_look_and_a_moved_one_arrives(estimator, frame, monkeypatch):
+    face, cascade = estimator.estimate(frame), estimator.loaded_model.fitter
+    rest, lens = head_from_pose(face, face.imaging), face.imaging.lens
+    descents, descend = [], descent.descend
+    monkeypatch.setattr(descent, "descend", lambda *arguments: descents.append(0) or descend(*arguments))
+    cascade.track(frame, lens, rest)
+    assert len(descents) == 1
+    moved = rest.copy()
+    take_step(moved, view_of(rest), np.array([3.0, -5, 2, 6, -4, 2]))
+    cascade.track(frame, lens, moved)
+    assert angle_between_deg(moved[:3], rest[:3]) < 1.5
+    assert moved[3] == pytest.approx(rest[3], rel=0.02, abs=1.5)

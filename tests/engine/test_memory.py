@@ -58,7 +58,7 @@ def test_trees_that_a_cover_misleads_cannot_overrule_a_good_match(player, frame,
     head = head_from_pose(clear, clear.imaging)
     take_step(head, view_of(head), np.array([0, 35.0, 0, 0, 0, 0]))
     misled = fitting.Fit(head, Verdict(clear.error_mm, 0.99), clear.sampled)
-    monkeypatch.setattr(tracker, "fit_nearby", lambda *_: misled)
+    monkeypatch.setattr(tracker, "fit_tracked", lambda *_: misled)
     assert max(angle_between_deg(player.show(covered).rotation, clear.rotation) for _ in range(20)) < 6
 
 
