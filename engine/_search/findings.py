@@ -35,11 +35,14 @@ class Findings:
         self._likely_distances_mm: list[float] = []  # sorted; of the accepted faces alone
 
     @property
+    def has_enough(self) -> bool:
+        return self._wanted.most is not None and len(self._likely_distances_mm) >= self._wanted.most
+
+    @property
     def within_mm(self) -> float:
         """Once there are enough likely faces, only a nearer one matters."""
-        most = self._wanted.most
-        if most is not None and len(self._likely_distances_mm) >= most:
-            return self._likely_distances_mm[most - 1]
+        if self.has_enough:
+            return self._likely_distances_mm[: self._wanted.most][-1]
         return self._wanted.within_mm
 
     def is_worth_fitting(self, start: Head) -> bool:

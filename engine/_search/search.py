@@ -18,6 +18,7 @@ from .judge import MIN_PROPOSAL
 from .overlap import overlap
 
 _STRONG_PROPOSAL_LOGIT = 1.0  # a weaker proposal is most often a strong one's face, seen at the wrong size
+_FAINT_MARGIN = 0.8  # below the model's gate; it lets three times as many proposals through
 _CLEAR_EYES_LOGIT = 2.0  # rooms so rarely reach this that eight more fits cost them little
 _TIGHT_CROP_MM = 160.0  # the side of a face detector's box, on the face
 _CROP_ASPECT = 1.3  # a wider image is a camera's frame, and no crop to a face
@@ -116,14 +117,20 @@ class _Scan:
         min_logit = self._scanned.model.judge.gates[MIN_PROPOSAL]
 
         weak: list[Proposal] = []
+        faint: list[Proposal] = []
         for size in level_sizes(width, height, self._min_eye_distance_px):
             nearest_new_mm = self._scanned.lens[FY] / largest_new_px_per_mm(size[0], width)
             if nearest_new_mm > self._findings.within_mm:
                 break
-            proposals = propose(self._proposer, pyramid.level(size), min_logit, width, height).tolist()
+            rows = propose(self._proposer, pyramid.level(size), min_logit - _FAINT_MARGIN, width, height)
+            proposals = rows.tolist()
             self._fit_each([proposal for proposal in proposals if proposal[SCORE] >= _STRONG_PROPOSAL_LOGIT])
-            weak += [proposal for proposal in proposals if proposal[SCORE] < _STRONG_PROPOSAL_LOGIT]
+            weak += [proposal for proposal in proposals if min_logit <= proposal[SCORE] < _STRONG_PROPOSAL_LOGIT]
+            faint += [proposal for proposal in proposals if proposal[SCORE] < min_logit]
         self._fit_each(weak)
+        # Faint proposals would make empty rooms slow. But where there is one face, there are often more.
+        if self._findings.best() and not self._findings.has_enough:
+            self._fit_each(faint)
 
         for start in self._faceless_eyes:
             if self._findings.is_worth_fitting(start):

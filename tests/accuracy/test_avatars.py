@@ -83,23 +83,23 @@ def in_dim_light(renders):
     ]
 
 
-# Each limit is a little worse than what release 0.2.0 gives, which the comments hold. Tighten them as models improve.
+# Each limit is a little worse than what the shipped model gives, which the comments hold.
 
 
 def test_accuracy_in_plain_light(renders, telephoto):
     errors = errors_on(renders, telephoto)
     assert len(renders) == 84
-    assert np.mean(errors.rotation_deg < 10) >= 0.80  # 0.88
-    assert np.median(errors.rotation_deg) < 5.8  # 5.0
-    assert np.median(errors.sideways_mm) < 2.5  # 1.4
-    assert np.median(errors.depth_share) < 0.04  # 0.022
-    assert np.sum((errors.rotation_deg > 20) & (errors.confidence > 0.8)) <= 2  # 1
+    assert np.mean(errors.rotation_deg < 10) >= 0.92  # 0.98
+    assert np.median(errors.rotation_deg) < 4.0  # 3.3
+    assert np.median(errors.sideways_mm) < 1.8  # 1.0
+    assert np.median(errors.depth_share) < 0.03  # 0.019
+    assert np.sum((errors.rotation_deg > 20) & (errors.confidence > 0.8)) <= 1  # 0
 
 
 def test_accuracy_in_dim_light(renders, telephoto):
     errors = errors_on(in_dim_light(renders), telephoto)
-    assert np.mean(errors.rotation_deg < 10) >= 0.73  # 0.83
-    assert np.median(errors.rotation_deg) < 6.6  # 5.6
+    assert np.mean(errors.rotation_deg < 10) >= 0.87  # 0.94
+    assert np.median(errors.rotation_deg) < 3.9  # 3.0
 
 
 def test_hands_and_backs_of_heads_get_no_pose(telephoto):

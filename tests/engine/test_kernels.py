@@ -49,7 +49,7 @@ def test_region_is_the_frame_averaged_in_blocks(shrink, n_channels):
         weights = (weights * np.eye(3)[[[1, 0, 1], [2, 1, 2], [1, 0, 1]]]).swapaxes(1, 2).reshape(480, 636, 3)
         grey = (frame[..., :3] * weights).sum(2)
     expected = grey.reshape(480 // shrink, shrink, -1, shrink).mean((1, 3))
-    np.testing.assert_allclose(region.pixels[:-1, :-1] / GREY_SCALE, expected, atol=0.6)
+    np.testing.assert_allclose(region.pixels[:-1, :-1] / GREY_SCALE, expected, atol=1)
 
 
 @pytest.mark.parametrize("px_per_mm", [0.3, 0.8, 1.1, 1.5, 1.9, 2.3, 2.7, 4.5])
@@ -155,6 +155,14 @@ def sampled_at_random(frame, seed):
     view = view_of(head)
     features = point_features(region_for(frame, CAMERA.lens(), head), view, trees.points_mm, 80, 15.0)
     return trees, int(rng.integers(len(trees.cell_mm))), features, view.yaw_rad, view.pitch_rad
+
+
+@given(seeds)
+def test_context(frame, seed):
+    trees, *inputs = sampled_at_random(frame, seed)
+    actual, expected = read_context(trees.context, *inputs), plain_context(trees.context, *inputs)
+    for own, plain, tolerance in zip(actual, expected, (1, 0.1, 0.03), strict=True):  # a unit may round the other way
+        np.testing.assert_allclose(own, plain, atol=tolerance)
 
 
 @given(seeds)

@@ -46,6 +46,7 @@ def test_the_shipped_file_is_small_and_loads_by_path(estimator, frame):
         ("scale", lambda array: array * 0, "scale"),
         ("split_kinds", lambda array: array + 1, "splits on something unknown"),
         ("split_kinds", lambda array: array[::-1], "no direction"),
+        ("context_weights", lambda array: array[:, 8:], "context network"),
         ("gates", None, "no array 'gates'"),
     ],
 )

@@ -13,8 +13,8 @@ from firstpose.errors import InputError
 from .trials import LOWEST_PROPOSAL_LOGIT, Kind, Trials
 
 # What a frame without a face may cost and risk. A third of them show animals, hands and upside-down faces.
-_PROPOSALS_PER_EMPTY_FRAME = 3.0
-_POSES_PER_EMPTY_FRAME = 0.003
+_PROPOSALS_PER_EMPTY_FRAME = 6.0
+_POSES_PER_EMPTY_FRAME = 0.0007
 _TRACKS_KEPT_PER_EMPTY_FRAME = 0.0002
 # What the gates may cost in good fits, even if a bystander in a user's "empty" rooms outshines them.
 _GOOD_FITS_LOST_TO_EYES = 0.002
