@@ -19,8 +19,7 @@ _SURE_LOGIT = 7.0  # beyond this, a network's logit says nothing more
 
 # A fit is judged either alone, as in tracking, or with the eye finder's second opinion.
 ALONE, WITH_EYES = range(2)
-# The questions: is it a face, is its rotation within 20 degrees, and is it within 10?
-IS_FACE, IS_SOUND, IS_CLOSE = range(3)
+# The questions, in order: is it a face, is its rotation within 20 degrees, and is it within 10?
 N_QUESTIONS = 3
 # The least logits: of the proposer, of the eye finder, of a face with the eye finder and alone, and of a sound pose.
 MIN_PROPOSAL, MIN_EYES, MIN_FACE, MIN_FACE_ALONE, MIN_SOUND = range(5)

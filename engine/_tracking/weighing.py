@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from firstpose._geometry.rotations import rotation_from_rvec, rvec_from_rotation
+from firstpose._geometry.rotations import angle_between_deg, rotation_from_rvec, rvec_from_rotation
 from firstpose._geometry.view import AXES, LEVER_MM, PIVOT, Head
 from firstpose._search.fitting import Fit
 from firstpose._search.judge import Verdict
@@ -50,8 +50,7 @@ def alignment_error_deg(alignment: Alignment) -> float:
 
 
 def angle_between_heads_deg(head: Head, other: Head) -> float:
-    cosine = (np.vdot(head[AXES], other[AXES]) - 1) / 2
-    return math.degrees(math.acos(min(max(cosine, -1.0), 1.0)))
+    return angle_between_deg(head[AXES], other[AXES])
 
 
 def covered_fit(alignment: Alignment, fit: Fit | None) -> Fit | None:

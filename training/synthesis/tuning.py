@@ -44,13 +44,9 @@ class Frame(NamedTuple):
         return np.array([*self.truth.rotation.T, self.truth.translation_mm + self.truth.rotation @ PIVOT_MM])
 
 
-def draw_condition(rng: np.random.Generator) -> str:
-    return str(rng.choice(list(CONDITIONS), p=list(CONDITIONS.values())))
-
-
 def face_frame(rng: np.random.Generator, data: Dataset, face: Face | None = None, condition: str = "") -> Frame:
     """A face in a room, under one of `CONDITIONS`. Both are drawn unless they are given."""
-    condition = condition or draw_condition(rng)
+    condition = condition or str(rng.choice(list(CONDITIONS), p=list(CONDITIONS.values())))
     while face is None:
         drawn = data.draw_face(rng)
         face = drawn if drawn.is_posed else None
