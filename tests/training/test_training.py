@@ -15,12 +15,12 @@ from firstpose import Camera, PoseEstimator
 from firstpose._cascade.context import FACE_HEAD, read_context
 from firstpose._geometry.rotations import angle_between_deg, rotation_from_angles, rvec_from_rotation
 from firstpose._geometry.view import PIVOT_MM, take_step, view_of
-from firstpose._locating.network import ACTIVATION_SCALE, pack_network, run_network, unpack_network
+from firstpose._locating.layers import ACTIVATION_SCALE, pack_network, run_network, unpack_network
 from firstpose._model.file import load_model, shipped_model
 from firstpose.training.cascade.regression import CONSTANT, N_INPUTS, LeafRegression
 from firstpose.training.cascade.samples import Samples, nudged_head, step_between
 from firstpose.training.data.public_sets import load_datasets
-from firstpose.training.synthesis import tuning
+from firstpose.training.synthesis import tuning, wear
 from firstpose.training.synthesis.covers import Covering
 from firstpose.training.synthesis.lighting import lamp_lit
 from firstpose.training.synthesis.painting import Placed, paint_face
@@ -142,15 +142,29 @@ def test_a_lamp_brightens_the_side_that_faces_it_and_the_nose_casts_a_shadow(fol
     assert at(beside_nose) < 0.25
 
 
-@pytest.mark.parametrize("kind", ["book", "patch", "hand", "neighbour", "mask", "sunglasses", "cap", "headset", "hood"])
+@pytest.mark.parametrize(
+    "kind",
+    [
+        Covering.book,
+        Covering.patch,
+        Covering.hand,
+        Covering.neighbour,
+        wear.mask,
+        wear.sunglasses,
+        wear.hat,
+        wear.hair,
+        wear.headset,
+        wear.hood,
+    ],
+)
 def test_a_cover_marks_what_it_hides(folder, kind):
     data, canvas = load_datasets(folder)[0], np.full((144, 144), 99.5, np.float32)
     covering = Covering(np.random.default_rng(0), data, canvas, Placed(np.eye(3), np.full(2, 72.0), 0.45))
-    getattr(covering, kind)()
+    kind(covering)
     is_hidden, is_changed = covering.hidden > 0, canvas != 99.5
     assert 0.01 < is_hidden.mean() < 0.9
     assert is_changed[is_hidden].mean() > 0.95
-    assert is_changed[~is_hidden].mean() < 0.3  # straps and soft edges hide nothing
+    assert is_changed[~is_hidden].mean() < 0.3  # straps, shadows and soft edges hide nothing
 
 
 def test_a_boxed_face_is_learned_as_a_face_and_never_as_background(folder):

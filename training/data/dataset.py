@@ -3,11 +3,13 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
+import cv2
 import numpy as np
 
 # Against the labelled photos. Renders show few people, and the faces without a pose are a few hundred.
 _RENDER_ODDS, _UNPOSED_ODDS = 0.15, 0.025
 _LOOKALIKE_SHARE = 0.3
+_N_BODIES_TRIED = 120
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,12 @@ class Face:
 
     @property
     def shows_shoulders(self) -> bool:
-        return bool(self.image.shape[1] / self.px_per_mm > 280)
+        return bool(self.image.shape[1] / self.px_per_mm > 265)
+
+    @property
+    def skin_tone(self) -> float:
+        side_px = round(45 * self.px_per_mm) + 1
+        return float(cv2.getRectSubPix(self.image, (side_px, side_px), self.pivot_px.tolist()).mean())
 
 
 @dataclass(frozen=True)
@@ -76,8 +83,6 @@ class Dataset:
         _, bins = np.unique(views, axis=0, return_inverse=True)
         bins = bins.ravel()
         odds = is_labelled * (np.bincount(bins, is_labelled)[bins] + is_labelled.sum() / 130) ** -0.6
-        if self.mesh.is_face:
-            odds[views[:, 0] >= 5] /= 2  # labels are unsure beyond 75 degrees
         odds /= odds.sum()
         for is_member, share in ((is_rendered, _RENDER_ODDS), (is_unposed, _UNPOSED_ODDS)):
             odds += is_member * share / max(is_member.sum(), 1)
@@ -86,6 +91,20 @@ class Dataset:
     def draw_face(self, rng: np.random.Generator) -> Face:
         """Rare views come up more often than their share."""
         return self.faces[int(np.searchsorted(self.cumulative_odds, rng.random() * self.cumulative_odds[-1]))]
+
+    @cached_property
+    def bodies(self) -> list[Face]:
+        """The faces whose pictures show the whole head and some of the shoulders."""
+        return [face for face in self.faces if face.shows_shoulders and self.mesh.is_face]
+
+    @cached_property
+    def _body_sights(self) -> np.ndarray:
+        return np.array([body.rotation[2] for body in self.bodies])
+
+    def draw_body(self, rng: np.random.Generator, rotation: np.ndarray) -> Face:
+        """One that is seen from about the same side as a head with this rotation."""
+        some = rng.integers(len(self.bodies), size=_N_BODIES_TRIED)
+        return self.bodies[some[np.argmax(self._body_sights[some] @ rotation[2])]]
 
     def draw_room(self, rng: np.random.Generator) -> np.ndarray:
         return self.rooms[rng.integers(len(self.rooms))]

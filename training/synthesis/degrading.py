@@ -47,6 +47,10 @@ def degraded(rng: np.random.Generator, image: np.ndarray) -> np.ndarray:
     return image
 
 
+def defocused(image: np.ndarray, spread_px: float) -> np.ndarray:
+    return cv2.GaussianBlur(image, (0, 0), spread_px)
+
+
 def streaked(rng: np.random.Generator, image: np.ndarray, length_px: float) -> np.ndarray:
     """Blurred by motion in any direction."""
     angle_rad = rng.uniform(0, math.pi)

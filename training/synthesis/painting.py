@@ -1,6 +1,7 @@
 """Painting a labelled face, perhaps turned in depth, into a piece of a room."""
 
 import math
+from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
@@ -16,6 +17,8 @@ from .degrading import smooth_field
 from .turning import turned_map
 
 SCENE_LENS = make_lens(1e6, 1e6, 0, 0)  # so long that it is orthographic, as the labels are
+_BORROWED_BODY_SHARE = 0.55
+_LEAST_BODIES = 200  # fewer would not show every view
 
 
 class Placed(NamedTuple):
@@ -62,6 +65,38 @@ def picture_crop(rng: np.random.Generator, picture: np.ndarray, size: tuple[int,
     return (255 - crop if rng.random() < 0.08 else crop).astype(np.float32)
 
 
+def paint_person(
+    rng: np.random.Generator,
+    data: Dataset,
+    face: Face,
+    canvas: np.ndarray,
+    pivot_px: np.ndarray,
+    px_per_mm: float,
+    roll_deg: float,
+    turn: np.ndarray | None,
+) -> Placed:
+    """As `paint_face`. A tight crop often gets the hair, neck and shoulders of someone who is seen from that side."""
+    lacks_body = not face.shows_shoulders and len(data.bodies) >= _LEAST_BODIES
+    if lacks_body and rng.random() < _BORROWED_BODY_SHARE:
+        rotation = _about_z(math.radians(roll_deg)) @ (face.rotation if turn is None else turn @ face.rotation)
+        body = data.draw_body(rng, rotation)
+        between = rotation @ body.rotation.T
+        body_roll_deg = math.degrees(math.atan2(between[1, 0] - between[0, 1], between[0, 0] + between[1, 1]))
+        gain = np.clip((face.skin_tone + 5) / (body.skin_tone + 5), 0.4, 1.8)
+        paint_face(
+            rng,
+            data,
+            replace(body, image=body.image * np.float32(gain)),
+            canvas,
+            pivot_px,
+            px_per_mm,
+            body_roll_deg,
+            None,
+        )
+        return paint_face(rng, data, face, canvas, pivot_px, px_per_mm, roll_deg, turn, surround_share=0)
+    return paint_face(rng, data, face, canvas, pivot_px, px_per_mm, roll_deg, turn)
+
+
 def paint_face(
     rng: np.random.Generator,
     data: Dataset,
@@ -72,6 +107,7 @@ def paint_face(
     roll_deg: float,
     turn: np.ndarray | None,
     nearness_per_mm: float | None = None,
+    surround_share: float = 0.5,
 ) -> Placed:
     """Fade a face into a square float32 canvas, turned in depth by `turn` and then rolled.
 
@@ -94,7 +130,7 @@ def paint_face(
         [*(half_px + rng.normal(0, 3, 2)), *(half_px * rng.uniform(0.95, 1.15, 2)), rng.uniform(-0.4, 0.4)]
     )
     outside_px = _outside_px(xs_px, ys_px, outline, rng.uniform(0.1, 0.9))
-    if rng.random() < 0.5:  # a stand-in for hair and clothes
+    if rng.random() < surround_share:  # a stand-in for hair and clothes
         surround = smooth_field(rng, canvas.shape, 6) * rng.uniform(0, 35) + rng.uniform(10, 170)
         reach_px = smooth_field(rng, canvas.shape, 4) * 22 + rng.uniform(0, 45)
         canvas += (np.maximum(surround, 0) - canvas) * ((reach_px - outside_px) * 0.4).clip(0, 1)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from firstpose._geometry.view import Y_AXIS, facing_head
-from firstpose._locating.network import Network
+from firstpose._locating.layers import Network
 from firstpose._locating.proposer import NOMINAL_PX_PER_MM, SCORE, Pyramid, X, Y, level_sizes, propose
 from firstpose.training.data.dataset import Dataset
 

@@ -12,23 +12,26 @@ from firstpose._locating.proposer import EYE_DISTANCE_MM
 from firstpose.training.data.dataset import Dataset, Face
 
 from .covers import Covering
-from .degrading import degraded, log_uniform, streaked
+from .degrading import defocused, degraded, log_uniform, streaked
 from .lighting import relit
-from .painting import Placed, paint_face, picture_crop, random_turn
+from .painting import Placed, paint_person, picture_crop, random_turn
+from .wear import draw_outfit, hair, hat, sunglasses
 
 # A long lens, because the faces are pasted without perspective.
 CAMERA = Camera(640, 480, 30_000, 30_000, 319.5, 239.5)
 _SIZE = CAMERA.width, CAMERA.height
 # The slices of the set, and their shares. All but plain frames have camera faults.
 CONDITIONS = {
-    "plain": 0.36,
-    "small or turned": 0.16,
-    "book": 0.12,
-    "patch": 0.08,
+    "plain": 0.3,
+    "small or turned": 0.15,
+    "book": 0.1,
+    "patch": 0.06,
     "hand": 0.05,
-    "mask": 0.07,
+    "mask": 0.1,
+    "hat, hair or sunglasses": 0.04,
     "hard light": 0.06,
     "motion blur": 0.05,
+    "out of focus": 0.04,
     "frame's edge": 0.05,
 }
 
@@ -83,13 +86,20 @@ def _face_tile(
     roll_deg = rng.normal(0, 10) if rng.random() < 0.85 else rng.uniform(-45, 45)
     is_turned = condition == "small or turned" and not face.is_rendered and rng.random() < 0.7
     turn = random_turn(rng, face, data.mesh) if is_turned else None
-    placed = paint_face(rng, data, face, tile, np.full(2, len(tile) / 2), px_per_mm, roll_deg, turn)
+    placed = paint_person(rng, data, face, tile, np.full(2, len(tile) / 2), px_per_mm, roll_deg, turn)
     covering = Covering(rng, data, tile, placed)
     covers = {"patch": covering.patch, "hand": covering.hand}
     if data.mesh.is_face:
-        covers |= {"book": covering.book, "mask": covering.mask}
+        covers["book"] = covering.book
     if condition in covers:
         covers[condition]()
+    elif condition == "mask" and data.mesh.is_face:
+        for garment in draw_outfit(rng, has_mask=True):
+            garment(covering)
+    elif condition == "hat, hair or sunglasses" and data.mesh.is_face:
+        (hat, hair, sunglasses)[rng.integers(3)](covering)
+    elif condition == "out of focus":
+        tile = defocused(tile, rng.uniform(2.5, 6) * px_per_mm)
     elif condition == "hard light" and data.mesh.is_face:
         tile = relit(rng, tile, data.mesh, data.mesh.points_mm(face.shape), placed, is_hard=True)
     elif condition == "motion blur":

@@ -46,9 +46,13 @@ def _relief_mm(face: Face, mesh: Mesh) -> np.ndarray:
 def _grid() -> tuple[np.ndarray, np.ndarray]:
     ticks_mm = (np.arange(_GRID_SIZE) - _GRID_SIZE // 2) * _GRID_MM
     ticks_mm[[0, -1]] *= 5  # the rim reaches past any canvas
-    corner = np.arange(_GRID_SIZE**2).reshape(_GRID_SIZE, -1)[:-1, :-1].reshape(-1, 1)
-    halves = np.array([[0, 1, _GRID_SIZE], [1, _GRID_SIZE + 1, _GRID_SIZE]])
-    return np.dstack(np.meshgrid(ticks_mm, ticks_mm)).reshape(-1, 2), (corner[:, None] + halves).reshape(-1, 3)
+    return np.dstack(np.meshgrid(ticks_mm, ticks_mm)).reshape(-1, 2), grid_triangles(_GRID_SIZE)
+
+
+def grid_triangles(size: int) -> np.ndarray:
+    """Of a square grid whose points are numbered row by row."""
+    corner = np.arange(size**2).reshape(size, -1)[:-1, :-1].reshape(-1, 1)
+    return (corner[:, None] + np.array([[0, 1, size], [1, size + 1, size]])).reshape(-1, 3)
 
 
 @cache
