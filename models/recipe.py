@@ -36,8 +36,8 @@ def _stages(*sizes: tuple[int, ...]) -> tuple[Stage, ...]:
 
 
 N_POINTS = 56
-_SHIPPED_STAGES = _stages((110_000, 4), (140_000, 4), (220_000, 4), (400_000, 4))
-SHIPPED = Recipe(200_000, 30_000, 25_000, 30_000, 8_000, _SHIPPED_STAGES, 60_000, 6_000)
+_SHIPPED_STAGES = _stages((110_000, 6), (140_000, 6), (220_000, 6), (440_000, 6))
+SHIPPED = Recipe(250_000, 48_000, 60_000, 50_000, 12_000, _SHIPPED_STAGES, 60_000, 6_000)
 PRESETS = {
     "quick": Recipe(3_000, 350, 350, 500, 400, _stages(*[(2_500,)] * 4), n_classic_images=240),
     "standard": Recipe(30_000, 3_000, 4_000, 4_000, 2_000, _stages(*[(30_000,)] * 4), n_classic_images=2_000),

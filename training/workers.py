@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from rich.progress import track
+from threadpoolctl import threadpool_limits
 
 _CHUNK, _LEAST_CHUNKS = 250, 12
 _job: Callable[[int], list[np.ndarray]]  # forked workers inherit it, and the gigabytes that it refers to
@@ -53,11 +54,16 @@ def _mapped(job: Callable[[int], list[np.ndarray]], starts: range) -> Iterator[l
     global _job
     _job = job
     yield job(starts[0])  # compiles the kernels once, before the fork
-    pool = ProcessPoolExecutor(mp_context=multiprocessing.get_context("fork"))
+    pool = ProcessPoolExecutor(mp_context=multiprocessing.get_context("fork"), initializer=_use_one_thread)
     try:
         yield from pool.map(_run_job, starts[1:])
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def _use_one_thread() -> None:
+    """Each core has a worker already, so a matrix library's own threads would only wait for each other."""
+    threadpool_limits(1, "blas")
 
 
 def _run_job(start: int) -> list[np.ndarray]:

@@ -73,3 +73,8 @@ def _stamp(module_name: str) -> int:
 def helper(function: Function) -> Function:
     """Compile a function that only kernels call. Leaving out the Python wrapper shortens the first compile."""
     return cast(Function, njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def inlined(function: Function) -> Function:
+    """A helper that is too hot for a call, which would pass its vectors through memory and count its arrays' owners."""
+    return cast(Function, njit(no_cpython_wrapper=True, forceinline=True, _nrt=False, **_OPTIONS)(function))

@@ -1,24 +1,26 @@
 """A convolution's tile: the running sums of sixteen channels at several pixels, all held in registers.
 
-Like simd.py this is portable LLVM IR. A pixel's sums are one AVX-512 register, two of AVX2 or four of NEON, so only
+A pixel's sums are one AVX-512 register, two of AVX2 or four of NEON, so only
 the number of pixels that fit depends on the processor. The results are the same on all.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import config, types
-from numba.core import cgutils, codegen
+from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
+from .quads import CPU_FEATURES, add_dot_of_quads
 from .simd import VectorType, address_of, dot_of_pairs, read_elements, select, shuffle
 
 CHANNELS = 16
-_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
-PIXELS = 8 if "+avx512bw" in _FEATURES else 4  # eight registers of sums hide the multiplier's latency
+GROUP_BYTES = 4  # a multiplier takes this much of a pixel's inputs at once: two int16s, or four bytes
+PIXELS = 8 if "+avx512bw" in CPU_FEATURES else 4  # eight registers of sums hide the multiplier's latency
 
-_I16, _I32, _I64 = ir.IntType(16), ir.IntType(32), ir.IntType(64)
-_SUMS, _SHORTS = ir.VectorType(_I32, CHANNELS), ir.VectorType(_I16, CHANNELS)
+_I32, _I64 = ir.IntType(32), ir.IntType(64)
+_SUMS = ir.VectorType(_I32, CHANNELS)
 _sums = VectorType(types.int32, _SUMS)
 
 
@@ -48,37 +50,53 @@ def _splat(builder: Any, vector_type: Any, value: Any) -> Any:
     return shuffle(builder, builder.insert_element(vector_type(None), value, _I32(0)), [0] * CHANNELS)
 
 
-@intrinsic
-def accumulate(_: Any, tile: Any, weights: Any, weight: Any, inputs: Any, places: Any, pixel: Any, offset: Any) -> Any:
-    """Add the products of sixteen pairs of weights with each pixel's pair of inputs, all int16.
+def _accumulator(add_products: Callable[..., Any]) -> Any:
+    @intrinsic
+    def accumulate(_: Any, tile: Any, weights: Any, weight: Any, inputs: Any, places: Any, pixel: Any, tap: Any) -> Any:
+        """Add the products of sixteen groups of weights with each pixel's group of inputs.
 
-    Pixel n's pair is at `places[pixel + n] + offset`.
-    """
+        Both arrays are of bytes. Pixel n's group is at `places[pixel + n] + tap`.
+        """
 
-    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        all_sums = cgutils.unpack_tuple(builder, args[0])
-        pairs = builder.bitcast(read_elements(context, builder, weights, args[1], args[2], 2 * CHANNELS), _SUMS)
-        updated = []
-        for sums, place in zip(all_sums, _places(context, builder, places, args[4], args[5], len(tile)), strict=True):
-            pair = read_elements(context, builder, inputs, args[3], builder.add(place, args[6]), 2)
-            products = dot_of_pairs(builder, pairs, _splat(builder, _SUMS, builder.bitcast(pair, _I32)))
-            updated.append(builder.add(sums, products))
-        return cgutils.pack_array(builder, updated)
+        def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+            all_sums = cgutils.unpack_tuple(builder, args[0])
+            groups = read_elements(context, builder, weights, args[1], args[2], GROUP_BYTES * CHANNELS)
+            starts, updated = _places(context, builder, places, args[4], args[5], len(tile)), []
+            for sums, start in zip(all_sums, starts, strict=True):
+                group = read_elements(context, builder, inputs, args[3], builder.add(start, args[6]), GROUP_BYTES)
+                repeated = _splat(builder, _SUMS, builder.bitcast(group, _I32))
+                updated.append(add_products(builder, sums, repeated, builder.bitcast(groups, _SUMS)))
+            return cgutils.pack_array(builder, updated)
 
-    return tile(tile, weights, types.int64, inputs, places, types.int64, types.int64), emit
+        return tile(tile, weights, types.int64, inputs, places, types.int64, types.int64), emit
+
+    return accumulate
 
 
-@intrinsic
-def store(_: Any, tile: Any, shift: Any, lowest: Any, outputs: Any, places: Any, pixel: Any, offset: Any) -> Any:
-    """Shift the sums right, and write them as int16s that saturate and are no lower than `lowest`."""
+add_bytes = _accumulator(add_dot_of_quads)
+add_shorts = _accumulator(lambda builder, sums, *pairs: builder.add(sums, dot_of_pairs(builder, *pairs)))
 
-    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
-        all_sums = cgutils.unpack_tuple(builder, args[0])
-        for sums, place in zip(all_sums, _places(context, builder, places, args[4], args[5], len(tile)), strict=True):
-            value = builder.ashr(sums, _splat(builder, _SUMS, args[1]))
-            value = select(builder, ">", select(builder, "<", value, _SUMS(32767)), _SUMS(-32768))
-            value = select(builder, ">", builder.trunc(value, _SHORTS), _splat(builder, _SHORTS, args[2]))
-            address = address_of(context, builder, outputs, args[3], builder.add(place, args[6]), CHANNELS)
-            builder.store(value, address, align=1)
 
-    return types.void(tile, types.int32, types.int16, outputs, places, types.int64, types.int64), emit
+def _storer(n_bytes: int) -> Any:
+    narrow, highest = ir.VectorType(ir.IntType(8 * n_bytes), CHANNELS), 2 ** (8 * n_bytes - 1) - 1
+
+    @intrinsic
+    def store(_: Any, tile: Any, shifts: Any, lowest: Any, outputs: Any, places: Any, pixel: Any, channel: Any) -> Any:
+        """Shift the sums right, each by its channel's count, and write them clamped from `lowest` to the highest."""
+
+        def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+            all_sums, offset = cgutils.unpack_tuple(builder, args[0]), builder.mul(args[6], _I64(n_bytes))
+            counts = read_elements(context, builder, shifts, args[1], args[6], CHANNELS)
+            starts = _places(context, builder, places, args[4], args[5], len(tile))
+            for sums, start in zip(all_sums, starts, strict=True):
+                value = select(builder, ">", builder.ashr(sums, counts), _splat(builder, _SUMS, args[2]))
+                value = builder.trunc(select(builder, "<", value, _SUMS(highest)), narrow)
+                address = address_of(context, builder, outputs, args[3], builder.add(start, offset), n_bytes * CHANNELS)
+                builder.store(value, builder.bitcast(address, narrow.as_pointer()), align=1)
+
+        return types.void(tile, shifts, types.int32, outputs, places, types.int64, types.int64), emit
+
+    return store
+
+
+store_bytes, store_shorts = _storer(1), _storer(2)

@@ -4,13 +4,16 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numba import int64
 
 from firstpose._compiling.jit import kernel
 from firstpose._compiling.vectors import length, rotated, scaled, set_row
 from firstpose._geometry.view import LEVER_MM, PIVOT_MM, Head, in_view_mm, take_step, view_of
-from firstpose._sampling.patch import Region, cut_region, sample_patch
+from firstpose._sampling.patch import sample_patch
+from firstpose._sampling.region import Region, cut_region
 
-from .network import ACTIVATION_SCALE, Network, run_network
+from .layers import ACTIVATION_SCALE, Network
+from .network import run_network
 
 CROP_PX = 40
 CROP_MM = 210.0
@@ -48,7 +51,7 @@ def crop_near(frame: np.ndarray, lens: np.ndarray, head: np.ndarray) -> np.ndarr
 
 @kernel
 def _standard_crop(region: Region, head: np.ndarray) -> np.ndarray:
-    patch = sample_patch(region, view_of(head), CROP_PX, CROP_MM)
+    patch = sample_patch(region, view_of(head), int64(CROP_PX), CROP_MM)  # a constant would compile it again
     rim, total, squares = CROP_PX // 5, 0.0, 0.0
     for y in range(rim, CROP_PX - rim):
         for x in range(rim, CROP_PX - rim):

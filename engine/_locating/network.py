@@ -1,166 +1,101 @@
-"""Small convolutional networks in 16-bit fixed point, for the localiser.
+"""Running the localiser's small convolutional networks. Between layers all is bytes, laid out as layers.py says."""
 
-Activations are (row, column, channel), so a row of a window is one run of memory, which is read in pairs. A layer's
-weights lie in the order in which they are used:
-
-    channels 0 to 15                                                    channels 16 to 31
-    | pair 0: c0a c0b  c1a c1b ... c15a c15b | pair 1: ... | ... |      | pair 0: ... | ...
-
-where a and b are the pair's two inputs.
-"""
-
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from numba import uint64
+from numba import int64, uint64
 
 from firstpose._compiling import simd, tiles
-from firstpose._compiling.jit import helper, kernel
-from firstpose.errors import InputError
+from firstpose._compiling.jit import helper, inlined, kernel
 
-ACTIVATION_SCALE = 256
-_WEIGHT_BITS = 11
-CHANNEL_BLOCK = tiles.CHANNELS
+from .layers import Network
 
-
-class Layer(NamedTuple):
-    """A convolution, followed by a ReLU unless it is the last."""
-
-    weights: np.ndarray  # (size, size, inputs, outputs)
-    biases: np.ndarray  # (outputs,)
-    stride: int
-    padding: int  # 0 or 1
-
-
-class Network(NamedTuple):
-    """Layers packed in the order in which the kernel reads them."""
-
-    shapes: np.ndarray  # a row for each layer: size, stride, padding, outputs
-    weights: np.ndarray
-    biases: np.ndarray
-
-
-def pack_network(layers: Sequence[Layer]) -> Network:
-    shapes: list[tuple[int, int, int, int]] = []
-    weights, n_inputs = [], 1
-    for layer in layers:
-        size, n_outputs = len(layer.weights), layer.biases.size
-        if (
-            layer.weights.shape != (size, size, n_inputs, n_outputs)
-            or min(size, n_outputs) == 0
-            or (size * n_inputs) % 2
-            or n_outputs % CHANNEL_BLOCK
-            or layer.stride not in (1, 2)
-            or layer.padding not in (0, 1)
-        ):
-            raise InputError(f"network layer {len(shapes)} does not fit the one before it")
-        fixed = np.clip(np.rint(layer.weights * 2**_WEIGHT_BITS), -32767, 32767).astype(np.int16)
-        weights.append(fixed.reshape(-1, 2, n_outputs // CHANNEL_BLOCK, CHANNEL_BLOCK).transpose(2, 0, 3, 1).ravel())
-        shapes.append((size, layer.stride, layer.padding, n_outputs))
-        n_inputs = n_outputs
-    biases = np.concatenate([layer.biases.ravel() for layer in layers]).clip(-127, 127)
-    rounding_biases = np.rint((biases * ACTIVATION_SCALE + 0.5) * 2**_WEIGHT_BITS).astype(np.int32)
-    return Network(np.array(shapes, np.int64), np.concatenate(weights), rounding_biases)
-
-
-def unpack_network(network: Network) -> list[Layer]:
-    """Layers that pack to this very network."""
-    layers = []
-    weights, biases, n_inputs = network.weights, network.biases, 1
-    for size, stride, padding, n_outputs in network.shapes.tolist():
-        own_weights, weights = np.split(weights, [size * size * n_inputs * n_outputs])
-        own_biases, biases = np.split(biases, [n_outputs])
-        fixed = own_weights.reshape(n_outputs // CHANNEL_BLOCK, -1, CHANNEL_BLOCK, 2).transpose(1, 3, 0, 2)
-        real_weights = fixed.reshape(size, size, n_inputs, n_outputs) / np.float32(2**_WEIGHT_BITS)
-        real_biases = (own_biases / 2**_WEIGHT_BITS - 0.5) / ACTIVATION_SCALE
-        layers.append(Layer(real_weights, real_biases, stride, padding))
-        n_inputs = n_outputs
-    return layers
+_BLOCK_BYTES = tiles.CHANNELS * tiles.GROUP_BYTES  # the weights of one step
 
 
 @kernel
 def run_network(network: Network, image: np.ndarray) -> np.ndarray:
-    """Map an int16 image to (rows, columns, outputs), both times `ACTIVATION_SCALE`.
+    """Map an int16 image to int16 (rows, columns, outputs), both times `ACTIVATION_SCALE`.
 
     The image is padded with its own edge, and later layers with zeros. The result keeps a rim of one zero cell.
     """
     height, width = image.shape
-    source = np.empty((height + 2, width + 2, 1), np.int16)
-    for y in range(height + 2):
-        inside = min(max(y - 1, 0), height - 1)
-        for x in range(0, width - simd.LANES + 1, simd.LANES):
-            simd.store(source, y * (width + 2) + x + 1, simd.load(image, inside * width + x))
-        for x in range(width - width % simd.LANES, width + 1):
-            source[y, x + 1, 0] = image[inside, min(x, width - 1)]
-        source[y, 0, 0] = image[inside, 0]
-
-    first_weight = first_bias = 0
+    source = _with_own_edge(image).view(np.int8)
+    first_weight = first_channel = int64(0)  # a plain 0 would have a type of its own, and compile `_convolve` twice
     for index in range(len(network.shapes)):
-        size, stride, padding, n_outputs = network.shapes[index]
+        size, stride, padding, n_outputs, _, output_bytes = network.shapes[index]
         height = max(0, (height + 2 * padding - size) // stride + 1)
         width = max(0, (width + 2 * padding - size) // stride + 1)
-        target = _with_zero_rim(height + 2, width + 2, n_outputs)
-        lowest = -32767 if index == len(network.shapes) - 1 else 0
-        weights, biases = network.weights[first_weight:], network.biases[first_bias:]
-        _convolve(source, weights, biases, size, stride, padding, lowest, target)
-        first_weight, first_bias = first_weight + size * size * source.shape[2] * n_outputs, first_bias + n_outputs
+        target = _with_zero_rim(height + 2, width + 2, n_outputs * output_bytes)
+        _convolve(network, index, first_weight, first_channel, source, target)
+        first_weight += size * size * source.shape[2] * n_outputs
+        first_channel += n_outputs
         source = target
-    return source
+    return source.view(np.int16)
 
 
 @helper
-def _with_zero_rim(height: int, width: int, n_channels: int) -> np.ndarray:
-    cells = np.empty((height, width, n_channels), np.int16)
+def _with_own_edge(image: np.ndarray) -> np.ndarray:
+    height, width = image.shape
+    padded = np.empty((height + 2, width + 2, 1), np.int16)
+    for y in range(height + 2):
+        inside = min(max(y - 1, 0), height - 1)
+        for x in range(0, width - simd.LANES + 1, simd.LANES):
+            simd.store(padded, y * (width + 2) + x + 1, simd.load(image, inside * width + x))
+        for x in range(width - width % simd.LANES, width + 1):
+            padded[y, x + 1, 0] = image[inside, min(x, width - 1)]
+        padded[y, 0, 0] = image[inside, 0]
+    return padded
+
+
+@helper
+def _with_zero_rim(height: int, width: int, n_bytes: int) -> np.ndarray:
+    cells = np.empty((height, width, n_bytes), np.int8)
     for y in range(height):
         for x in range(0, width, width - 1 if 0 < y < height - 1 else 1):
-            for channel in range(0, n_channels, simd.LANES):
-                simd.store(cells, (y * width + x) * n_channels + channel, simd.splat(0))
+            for byte in range(0, n_bytes, simd.LANES):
+                simd.store(cells, (y * width + x) * n_bytes + byte, simd.splat(0))
     return cells
 
 
 @helper
 def _convolve(
-    source: np.ndarray,
-    weights: np.ndarray,
-    biases: np.ndarray,
-    size: int,
-    stride: int,
-    padding: int,
-    lowest: int,
-    target: np.ndarray,
+    network: Network, index: int, first_weight: int, first_channel: int, source: np.ndarray, target: np.ndarray
 ) -> None:
-    height, width, n_outputs = target.shape[0] - 2, target.shape[1] - 2, target.shape[2]
-    n_inputs, n_pixels = source.shape[2], height * width
-    pitch, run = source.shape[1] * n_inputs, size * n_inputs
-    taps = np.empty(size * run // 2, np.int64)  # where each pair of inputs lies from the window's corner
+    size, stride, padding, n_outputs, input_bytes, output_bytes = network.shapes[index]
+    height, width, n_pixels = target.shape[0] - 2, target.shape[1] - 2, (target.shape[0] - 2) * (target.shape[1] - 2)
+    cell, pitch = source.shape[2], source.shape[1] * source.shape[2]
+    n_groups = size * cell // tiles.GROUP_BYTES  # in a row of a window
+    taps = np.empty(size * n_groups, np.int64)  # where each group lies from the window's corner
     for line in range(size):
-        for pair in range(run // 2):
-            taps[line * (run // 2) + pair] = line * pitch + 2 * pair
-    out_pitch = (width + 2) * n_outputs
+        for group in range(n_groups):
+            taps[line * n_groups + group] = line * pitch + group * tiles.GROUP_BYTES
     # Where each pixel's window and outputs lie. A last tile is filled up with repeats of the last pixel.
     reads, writes = np.empty(n_pixels + tiles.PIXELS, np.int64), np.empty(n_pixels + tiles.PIXELS, np.int64)
     for y in range(height):
         for x in range(width):
-            reads[uint64(y * width + x)] = (y * stride + 1 - padding) * pitch + (x * stride + 1 - padding) * n_inputs
-            writes[uint64(y * width + x)] = (y + 1) * out_pitch + (x + 1) * n_outputs
+            reads[uint64(y * width + x)] = (y * stride + 1 - padding) * pitch + (x * stride + 1 - padding) * cell
+            writes[uint64(y * width + x)] = ((y + 1) * (width + 2) + x + 1) * target.shape[2]
     for spare in range(n_pixels, n_pixels + tiles.PIXELS):
         reads[spare], writes[spare] = reads[n_pixels - 1], writes[n_pixels - 1]
 
-    for channel in range(0, n_outputs, CHANNEL_BLOCK):
-        first_weight = channel * size * run
+    weights, biases, shifts = network.weights, network.biases[first_channel:], network.shifts[first_channel:]
+    lowest = -32767 if index == len(network.shapes) - 1 else 0
+    for channel in range(0, n_outputs, tiles.CHANNELS):
+        weight = first_weight + channel * len(taps) * tiles.GROUP_BYTES
         if n_pixels == 1:
-            sums = _summed(tiles.start_one_pixel(biases, channel), weights, first_weight, source, reads, 0, taps)
-            tiles.store(sums, _WEIGHT_BITS, lowest, target, writes, 0, channel)
+            sums = _summed(tiles.start_one_pixel(biases, channel), input_bytes, weights, weight, source, reads, 0, taps)
+            _store(sums, output_bytes, shifts, lowest, target, writes, 0, channel)
             continue
         for pixel in range(0, n_pixels, tiles.PIXELS):
-            tile = _summed(tiles.start(biases, channel), weights, first_weight, source, reads, pixel, taps)
-            tiles.store(tile, _WEIGHT_BITS, lowest, target, writes, pixel, channel)
+            tile = _summed(tiles.start(biases, channel), input_bytes, weights, weight, source, reads, pixel, taps)
+            _store(tile, output_bytes, shifts, lowest, target, writes, pixel, channel)
 
 
-@helper
+@inlined
 def _summed(
     tile: Any,
+    n_bytes: int,
     weights: np.ndarray,
     first_weight: int,
     source: np.ndarray,
@@ -169,6 +104,27 @@ def _summed(
     taps: np.ndarray,
 ) -> Any:
     """The tile stays in registers while its channels' weights stream past."""
-    for tap in range(len(taps)):
-        tile = tiles.accumulate(tile, weights, first_weight + tap * 2 * CHANNEL_BLOCK, source, reads, pixel, taps[tap])
+    if n_bytes == 1:
+        for tap in range(len(taps)):
+            tile = tiles.add_bytes(tile, weights, first_weight + tap * _BLOCK_BYTES, source, reads, pixel, taps[tap])
+    else:
+        for tap in range(len(taps)):
+            tile = tiles.add_shorts(tile, weights, first_weight + tap * _BLOCK_BYTES, source, reads, pixel, taps[tap])
     return tile
+
+
+@inlined
+def _store(
+    tile: Any,
+    n_bytes: int,
+    shifts: np.ndarray,
+    lowest: int,
+    target: np.ndarray,
+    writes: np.ndarray,
+    pixel: int,
+    channel: int,
+) -> None:
+    if n_bytes == 1:
+        tiles.store_bytes(tile, shifts, lowest, target, writes, pixel, channel)
+    else:
+        tiles.store_shorts(tile, shifts, lowest, target, writes, pixel, channel)

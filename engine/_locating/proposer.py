@@ -7,7 +7,8 @@ import numpy as np
 
 from firstpose._compiling.jit import kernel
 
-from .network import ACTIVATION_SCALE, Network, run_network
+from .layers import ACTIVATION_SCALE, Network
+from .network import run_network
 
 EYE_DISTANCE_MM = 63.0
 LEVEL_RATIO = math.sqrt(2)

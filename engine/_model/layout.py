@@ -15,7 +15,7 @@ from firstpose._classic.haar import N_HAAR
 from firstpose._compiling.simd import LANES
 from firstpose._geometry.body import N_TERMS, Body
 from firstpose._locating.eye_finder import CROP_PX
-from firstpose._locating.network import Layer, Network, pack_network, unpack_network
+from firstpose._locating.layers import Layer, Network, pack_network, unpack_network
 from firstpose._locating.proposer import CELL_PX
 from firstpose._search.judge import N_EVIDENCE, N_GATES, N_QUESTIONS, Judge
 from firstpose.errors import InputError
@@ -202,12 +202,12 @@ class _Reader:
     def _network(self, name: str) -> Network:
         layers: list[Layer] = []
         while not layers or f"{name}_{len(layers)}_weights" in self._arrays:
-            weights, biases, stride, padding = (self._arrays[f"{name}_{len(layers)}_{part}"] for part in Layer._fields)
-            layers.append(Layer(weights, biases, int(stride), int(padding)))
+            weights, biases, *sizes = (self._arrays[f"{name}_{len(layers)}_{part}"] for part in Layer._fields)
+            layers.append(Layer(weights, biases, *map(int, sizes)))
         return pack_network(layers)
 
 
 def _output_px(network: Network, input_px: int) -> int:
-    for size, stride, padding, _ in network.shapes.tolist():
+    for size, stride, padding, *_ in network.shapes.tolist():
         input_px = max(0, (input_px + 2 * padding - size) // stride + 1)
     return input_px

@@ -40,7 +40,13 @@ def _format_2_to_3(arrays: Arrays) -> Arrays:
     return arrays | added
 
 
-_MIGRATIONS = (_format_1_to_2, _format_2_to_3)
+def _format_3_to_4(arrays: Arrays) -> Arrays:
+    """Every layer of format 3's networks multiplied int16s."""
+    layers = [name.removesuffix("_stride") for name in arrays if name.endswith("_stride")]
+    return arrays | {f"{layer}_n_bytes": np.array(2) for layer in layers}
+
+
+_MIGRATIONS = (_format_1_to_2, _format_2_to_3, _format_3_to_4)
 FORMAT_VERSION = len(_MIGRATIONS) + 1
 
 

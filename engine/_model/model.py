@@ -8,7 +8,7 @@ from firstpose._cascade.descent import Cascade
 from firstpose._cascade.shape import ShapeModel
 from firstpose._classic.fitter import Classic
 from firstpose._geometry.body import Body
-from firstpose._locating.network import Network
+from firstpose._locating.layers import Network
 from firstpose._search.judge import Judge
 
 Fitter = Cascade | Classic

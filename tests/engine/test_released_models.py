@@ -30,6 +30,7 @@ def test_a_thinned_file_gives_its_objective_and_survives_saving(sample, version,
     [
         ("ad4f456", [-1.17, -14.283, 3.286], [-45.83, -230.97, 1505.91], 0.9999, [0.0, 110.58, -8.4]),
         ("d025543", [-1.377, -14.606, 2.534], [-45.77, -229.7, 1501.34], 0.9998, [-0.03, 113.88, -1.94]),
+        ("380b242", [-1.536, -13.957, 2.928], [-45.81, -229.33, 1498.71], 0.9992, [0.5, 113.01, -3.43]),
     ],
 )
 def test_a_released_model_gives_its_pose(sample, commit, angles_deg, translation_mm, confidence, chin_mm):

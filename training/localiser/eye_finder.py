@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from firstpose._geometry.view import AXES, LEVER_MM, PIVOT, PIVOT_MM, Head, view_of
 from firstpose._locating.eye_finder import EYES_X, LOG_DOUBT, PITCH, SCORE, crop_near, find_eyes
-from firstpose._locating.network import ACTIVATION_SCALE, Layer, Network
+from firstpose._locating.layers import ACTIVATION_SCALE, Layer, Network
 from firstpose.training.data.dataset import Dataset
 from firstpose.training.synthesis.painting import SCENE_LENS
 from firstpose.training.synthesis.scenes import Portraits
@@ -19,8 +19,8 @@ from firstpose.training.workers import Record, collect
 from .negatives import Negatives
 from .networks import learn_network
 
-_LAYERS = [(4, 2, 1, 16), (3, 2, 1, 32), (3, 1, 1, 32), (3, 2, 1, 64), (3, 1, 1, 64), (5, 1, 0, 128)]
-_N_FACES, _N_OTHERS = 96, 40  # in a batch
+_LAYERS = [(4, 2, 1, 16), (3, 2, 1, 48), (3, 1, 1, 48), (3, 2, 1, 96), (3, 1, 1, 96), (5, 1, 0, 128)]
+_N_FACES, _N_OTHERS = 96, 48  # in a batch
 _STORED_STEP = 8  # crops are kept as bytes, this much coarser
 _TEMPTING_LOGIT = -3.0
 _MIRRORED_TARGETS = (-1, 1, 1, -1, -1, 1)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from firstpose._locating.network import Network, pack_network
+from firstpose._locating.layers import Network, pack_network
 
 _SEARCHES_AT = (0.15, 0.35, 0.55, 0.75)  # shares of the way through training
 _LEAST_STEPS_TO_SEARCH = 1000  # a shorter run does not exhaust its first stock

@@ -1,5 +1,6 @@
 """Learning the localiser's small networks with PyTorch, and exporting them as the engine's layers."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,15 +10,22 @@ from rich.progress import track
 from torch import nn
 from torch.nn import functional
 
-from firstpose._locating.network import CHANNEL_BLOCK, Layer
+from firstpose._compiling.tiles import CHANNELS
+from firstpose._locating.layers import MOST_BYTE_ACTIVATION, Layer
 
 LayerShape = tuple[int, int, int, int]  # size, stride, padding, outputs
 
 
+def _fast_arithmetic() -> Any:
+    """bfloat16, where the processor has it. Elsewhere it would be far slower than float32."""
+    return torch.autocast("cpu", enabled=torch.cpu._is_avx512_bf16_supported())
+
+
 class _Network(nn.Module):
-    def __init__(self, shapes: Sequence[LayerShape], zero_sum: bool) -> None:
+    def __init__(self, shapes: Sequence[LayerShape], zero_sum: bool, n_bytes: int) -> None:
+        """`n_bytes` is that of every layer but the first."""
         super().__init__()
-        self.shapes, self.zero_sum = shapes, zero_sum
+        self.shapes, self.zero_sum, self.n_bytes = shapes, zero_sum, n_bytes
         self.start: Sequence[Layer] = ()  # taken over on the first batch, whose statistics that needs
         widths = [1] + [shape[3] for shape in shapes]
         fans = [shape[0] ** 2 * n_inputs for shape, n_inputs in zip(shapes, widths, strict=False)]
@@ -25,7 +33,7 @@ class _Network(nn.Module):
             torch.randn(n, fan) / fan**0.5 for n, fan in zip(widths[1:], fans, strict=True)
         )
         self.norms = nn.ModuleList(nn.BatchNorm2d(n, momentum=0.02) for n in widths[1:])
-        self.head = nn.Conv2d(widths[-1], CHANNEL_BLOCK, 1)
+        self.head = nn.Conv2d(widths[-1], CHANNELS, 1)
         nn.init.zeros_(self.head.weight)
 
     def filters(self, index: int) -> Any:
@@ -36,23 +44,26 @@ class _Network(nn.Module):
 
     def forward(self, images: Any) -> Any:
         x = functional.pad(images[:, None], (1, 1, 1, 1), "replicate")
-        for index, (size, stride, padding, _) in enumerate(self.shapes):
+        ceiling = MOST_BYTE_ACTIVATION if self.n_bytes == 1 else math.inf
+        for index in range(len(self.shapes)):
             if self.start:
-                self._take_over(index, x)
-            if (
-                index and not padding and x.shape[2:] == (size, size)
-            ):  # a single window, for which this is thrice as fast
-                x = functional.linear(x.permute(0, 2, 3, 1).flatten(1), self.matrices[index])[..., None, None]
-            else:
-                x = functional.conv2d(x, self.filters(index), None, stride, padding if index else 0)
-            x = self.norms[index](x.contiguous(memory_format=torch.channels_last)).relu_()
+                self._take_over(index, x.float())
+            with _fast_arithmetic():
+                x = self.norms[index](self._convolved(index, x).contiguous(memory_format=torch.channels_last))
+            x = functional.hardtanh(x, 0, ceiling)
         self.start = ()
-        return self.head(x).permute(0, 2, 3, 1)
+        return self.head(x.float()).permute(0, 2, 3, 1)
+
+    def _convolved(self, index: int, x: Any) -> Any:
+        size, stride, padding, _ = self.shapes[index]
+        if index and not padding and x.shape[2:] == (size, size):  # for a single window, this is thrice as fast
+            return functional.linear(x.permute(0, 2, 3, 1).flatten(1), self.matrices[index])[..., None, None]
+        return functional.conv2d(x, self.filters(index), None, stride, padding if index else 0)
 
     @torch.no_grad()
     def _take_over(self, index: int, inputs: Any) -> None:
         """Make this layer compute what the exported one did, by undoing its normalisation."""
-        (weights, biases, stride, padding), norm = self.start[index], self.norms[index]
+        (weights, biases, stride, padding, _), norm = self.start[index], self.norms[index]
         matrix = torch.from_numpy(weights).permute(3, 0, 1, 2).flatten(1)
         lengths = matrix.norm(dim=1) + 1e-9
         self.matrices[index].copy_(matrix / lengths[:, None])
@@ -70,8 +81,9 @@ class _Network(nn.Module):
         for index, ((_, stride, padding, _), norm) in enumerate(zip(self.shapes, self.norms, strict=True)):
             gain = norm.weight / (norm.running_var + norm.eps).sqrt()
             weights, biases = self.filters(index).permute(2, 3, 1, 0) * gain, norm.bias - norm.running_mean * gain
-            layers.append(Layer(weights.numpy(), biases.numpy(), stride, padding))
-        return [*layers, Layer(self.head.weight.permute(2, 3, 1, 0).numpy(), self.head.bias.detach().numpy(), 1, 0)]
+            layers.append(Layer(weights.numpy(), biases.numpy(), stride, padding, self.n_bytes if index else 2))
+        head_weights = self.head.weight.permute(2, 3, 1, 0).numpy()
+        return [*layers, Layer(head_weights, self.head.bias.detach().numpy(), 1, 0, self.n_bytes)]
 
 
 def learn_network(
@@ -93,7 +105,7 @@ def learn_network(
     torch.manual_seed(int(rng.integers(2**31)))
     if start:
         shapes = [(len(layer.weights), layer.stride, layer.padding, len(layer.biases)) for layer in start[:-1]]
-    network = _Network(shapes, zero_sum)
+    network = _Network(shapes, zero_sum, start[-1].n_bytes if start else 1)
     network.start = start
     optimisers = [
         torch.optim.SGD(network.matrices, lr=0.008, weight_decay=0.03),
@@ -114,13 +126,14 @@ def learn_network(
     return network.layers()
 
 
+@_fast_arithmetic()
 def _orthogonalised(update: Any) -> Any:
     """The update with its singular values near 1, as in the Muon optimiser.
 
-    PyTorch's own Muon works in bfloat16, which on most CPUs takes longer than the whole gradient.
+    PyTorch's own Muon always works in bfloat16, which on most CPUs takes longer than the whole gradient.
     """
     update = update / (update.norm() + 1e-9)
     for _ in range(4):
         gram = update @ update.T
-        update = 3.4445 * update + (2.0315 * gram @ gram - 4.775 * gram) @ update
-    return update
+        update = torch.addmm(update, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), update, beta=3.4445)
+    return update.float()

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from firstpose._locating.network import ACTIVATION_SCALE, Layer, Network
+from firstpose._locating.layers import ACTIVATION_SCALE, Layer, Network
 from firstpose._locating.proposer import (
     CELL_CENTRE_PX,
     CELL_PX,
@@ -30,7 +30,7 @@ from firstpose.training.workers import Record, collect
 from .negatives import Negatives
 from .networks import learn_network
 
-_LAYERS = [(4, 2, 1, 16), (3, 2, 1, 16), (3, 2, 1, 32), (3, 1, 1, 32), (1, 1, 0, 48)]
+_LAYERS = [(4, 2, 1, 16), (3, 2, 1, 16), (3, 2, 1, 32), (3, 1, 1, 64), (1, 1, 0, 64)]
 _N_FACES, _N_OTHERS = 88, 56  # in a batch
 _LEVEL_PX = SCENE_PX // SCENE_ZOOM
 _TEMPTING_LOGIT, _MOST_FROM_A_PICTURE = -2.5, 5
@@ -41,8 +41,7 @@ def learn_proposer(
     data: Dataset, portraits: Portraits, start: list[Layer], n_steps: int, seed: tuple[int, ...]
 ) -> list[Layer]:
     def make_face(rng: np.random.Generator, index: int) -> list[Record]:
-        # At its few pixels a face, the outline is much of what there is to see.
-        image, placed, _, pose_weight = portraits.scene(rng, data, index, may_lack_outline=False)
+        image, placed, _, pose_weight = portraits.scene(rng, data, index)
         pivot_px = (placed.pivot_px + 0.5) / SCENE_ZOOM - 0.5
         log_size = math.log(placed.px_per_mm / SCENE_ZOOM / NOMINAL_PX_PER_MM)
         return [(level_of(image), np.array([*pivot_px, log_size, placed.roll_rad], np.float32), pose_weight > 0)]
