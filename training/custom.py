@@ -14,7 +14,8 @@ from firstpose._geometry.body import Body
 from firstpose._geometry.view import AXES, PIVOT_MM, view_of
 from firstpose._model.file import shipped_model
 from firstpose._model.model import Model
-from firstpose._sampling.patch import cut_region, sample_patch
+from firstpose._sampling.patch import sample_patch
+from firstpose._sampling.region import cut_region
 from firstpose.models.recipe import Recipe
 from firstpose.training.data.annotations import Annotation
 from firstpose.training.data.dataset import Dataset, Face, Mesh

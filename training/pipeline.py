@@ -12,7 +12,7 @@ from firstpose._cascade.descent import Cascade
 from firstpose._cascade.trees import Trees
 from firstpose._geometry.body import N_TERMS, Body
 from firstpose._geometry.view import PIVOT_MM
-from firstpose._locating.network import Network, pack_network, unpack_network
+from firstpose._locating.layers import Network, pack_network, unpack_network
 from firstpose._model.file import model_bytes
 from firstpose._model.model import Fitter, Localiser, Model
 from firstpose._search.judge import Judge

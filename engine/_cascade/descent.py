@@ -8,9 +8,10 @@ import numpy as np
 from firstpose._compiling.jit import helper, kernel
 from firstpose._compiling.vectors import length
 from firstpose._geometry.view import Head, mirrored_step, mirrored_view, take_step, view_of
-from firstpose._sampling.patch import Region, cut_region
+from firstpose._sampling.patch import sample_patch
+from firstpose._sampling.region import Region, cut_region
 
-from .features import N_FEATURES, PATCH_MM, point_features
+from .features import N_FEATURES, PATCH_MM, mirrored_patch, patch_features
 from .trees import FACENESS, LOG_ERROR, Trees, evaluate_trees
 
 MIRROR_OVERLAP_RAD = math.radians(8)  # the trees know yaws down to minus this, so both sides can see a frontal face
@@ -88,12 +89,12 @@ def sample_features(trees: Trees, is_symmetric: bool, stage: int, region: Region
     else:
         plain_share = 1.0 if view.yaw_rad >= 0 else 0.0
 
+    patch = sample_patch(region, view, trees.patch_px[stage], PATCH_MM)
     plain = mirrored = np.empty((0, N_FEATURES), np.int16)
     if plain_share > 0:
-        plain = point_features(region, view, trees.points_mm, trees.patch_px[stage], trees.cell_mm[stage])
+        plain = patch_features(patch, view, trees.points_mm, trees.cell_mm[stage])
     if plain_share < 1:
-        mirror = mirrored_view(view)
-        mirrored = point_features(region, mirror, trees.points_mm, trees.patch_px[stage], trees.cell_mm[stage])
+        mirrored = patch_features(mirrored_patch(patch), mirrored_view(view), trees.points_mm, trees.cell_mm[stage])
     return SampledFeatures(plain, mirrored, plain_share, view.yaw_rad, view.pitch_rad)
 
 

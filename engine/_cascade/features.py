@@ -4,12 +4,14 @@ import math
 from typing import Any
 
 import numpy as np
+from numba import uint64
 
 from firstpose._compiling import simd
 from firstpose._compiling.jit import helper, kernel
 from firstpose._compiling.vectors import row
 from firstpose._geometry.view import View, in_view_mm
-from firstpose._sampling.patch import Region, sample_patch
+from firstpose._sampling.patch import sample_patch
+from firstpose._sampling.region import Region
 
 PATCH_MM = 216.0
 N_CHANNELS = simd.LANES  # signed orientations, interleaved so that one vector holds them all
@@ -72,12 +74,27 @@ def _split(position: float, n_pools: int) -> tuple[int, Any]:
 @kernel
 def point_features(region: Region, view: View, points_mm: np.ndarray, patch_px: int, cell_mm: float) -> np.ndarray:
     """A row of features for each model point. They are int16 for the multiplier's sake, but fit in int8."""
-    integral = integral_channels(sample_patch(region, view, patch_px, PATCH_MM))
+    return patch_features(sample_patch(region, view, patch_px, PATCH_MM), view, points_mm, cell_mm)
+
+
+@helper
+def mirrored_patch(patch: np.ndarray) -> np.ndarray:
+    size = len(patch)
+    mirrored = np.empty((size, size), np.float32)
+    for y in range(size):
+        for x in range(size):
+            mirrored[y, x] = patch[y, uint64(size - 1 - x)]
+    return mirrored
+
+
+@helper
+def patch_features(patch: np.ndarray, view: View, points_mm: np.ndarray, cell_mm: float) -> np.ndarray:
+    integral = integral_channels(patch)
     n_pools = len(integral) - 1
     pitch, pools_per_mm = (n_pools + 1) * N_CHANNELS, n_pools / PATCH_MM
     # A floor tied to the patch's own contrast keeps flat skin quiet at any exposure.
     share = (N_CELLS * cell_mm / PATCH_MM) ** 2
-    floor = share * (0.1 * simd.total(simd.load(integral, integral.size - N_CHANNELS)) + 0.05 * patch_px**2)
+    floor = share * (0.1 * simd.total(simd.load(integral, integral.size - N_CHANNELS)) + 0.05 * patch.size)
 
     features = np.empty((len(points_mm), N_FEATURES), np.int16)
     corners = np.empty((N_CELLS + 1, N_CELLS + 1, N_CHANNELS), np.float32)

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from firstpose._compiling import simd
-from firstpose._compiling.jit import helper
+from firstpose._compiling.jit import inlined
 
 
-@helper
+@inlined
 def weighted_sums(weights: np.ndarray, first_weight: int, inputs: np.ndarray, first_input: int, n_inputs: int) -> Any:
     """A vector of floats, from int16 inputs whose count is a multiple of four."""
     even = odd = simd.splat(0)  # two sums hide the latency of one

@@ -18,9 +18,10 @@ Near a threshold both children are blended, which keeps the pose a continuous fu
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import uint64
 
 from firstpose._compiling import simd
-from firstpose._compiling.jit import helper, kernel
+from firstpose._compiling.jit import helper, inlined, kernel
 
 from .context import CLOSE_HEAD, FACE_HEAD, Context, read_context
 from .features import N_FEATURES
@@ -37,6 +38,7 @@ N_READINGS = 11
 
 # What a node splits on.
 ON_YAW, ON_PITCH, ON_FACE_HIDDEN, ON_POINT_HIDDEN, ON_FEATURES = range(5)
+_VISIT = np.dtype([("tree", np.uint32), ("node", np.uint32), ("share", np.float32)])
 
 
 class Trees(NamedTuple):
@@ -59,53 +61,30 @@ class Trees(NamedTuple):
 @kernel
 def evaluate_trees(trees: Trees, stage: int, features: np.ndarray, yaw_rad: float, pitch_rad: float) -> np.ndarray:
     """One stage's readings."""
-    _, n_trees, n_nodes = trees.thresholds.shape
-    n_points = len(features)
+    n_trees, n_points = trees.thresholds.shape[1], len(features)
     readings = np.zeros(N_READINGS)
-    summary, hidden = features[0], np.zeros(n_points, np.float32)
+    inputs, hidden = np.empty((n_trees, N_FEATURES), np.int16), np.zeros(n_trees, np.float32)
+    for at in range(0, features.size, simd.LANES):
+        simd.store(inputs, at, simd.load(features, at))
     if n_trees > n_points:
-        summary, heads, hidden = read_context(trees.context, stage, features, yaw_rad, pitch_rad)
+        summary, heads, hidden_shares = read_context(trees.context, stage, features, yaw_rad, pitch_rad)
+        for at in range(0, N_FEATURES, simd.LANES):
+            simd.store(inputs, features.size + at, simd.load(summary, at))
         for point in range(n_points):
+            hidden[point] = hidden_shares[point]
             readings[HIDDEN_SHARE] += hidden[point] / n_points
+        hidden[n_points] = readings[HIDDEN_SHARE]
         readings[FACE_LOGIT] = heads[FACE_HEAD]
         readings[CLOSE_LOGIT] = heads[CLOSE_HEAD]
 
-    asked = np.empty(ON_FEATURES)  # the value for each kind of split
-    asked[ON_YAW], asked[ON_PITCH] = yaw_rad, pitch_rad
-    asked[ON_FACE_HIDDEN] = readings[HIDDEN_SHARE]
-    nodes = np.empty(2 * n_nodes + 2, np.int64)
-    shares = np.empty(2 * n_nodes + 2, np.float32)
-    first_with_direction = n_nodes - trees.directions.shape[2]
-    all_features = features.ravel()
+    n_leaves = trees.weights.shape[2]
+    reached = _reached_leaves(trees, stage, inputs, (yaw_rad, pitch_rad, readings[HIDDEN_SHARE]), hidden)
     outputs = simd.splat(0.0)
-    for index in range(n_trees):
-        tree = stage * n_trees + index
-        inputs, first_input = (all_features, index * N_FEATURES) if index < n_points else (summary, 0)
-        asked[ON_POINT_HIDDEN] = hidden[index] if index < n_points else readings[HIDDEN_SHARE]
-
-        # A queue of the nodes that have a share in this sample. Those from `first` to `end` are yet to be split.
-        nodes[0], shares[0] = 0, 1.0
-        first, end = 0, 1
-        while nodes[first] < n_nodes:
-            node = nodes[first]
-            if trees.split_kinds[node] == ON_FEATURES:
-                direction = tree * trees.directions.shape[2] + node - first_with_direction
-                value = _dot(trees.directions, direction * N_FEATURES, inputs, first_input)
-            else:
-                value = asked[trees.split_kinds[node]]
-            high = 0.5 + (value - trees.thresholds[stage, index, node]) / trees.blend_widths[stage, index, node]
-            high = min(high, 1.0) if high > 0 else 0.0
-            # Both children are written, and only one with a share is kept. That spares a branch on random data.
-            nodes[end], shares[end] = 2 * node + 1, shares[first] * (1 - high)
-            end += high < 1
-            nodes[end], shares[end] = 2 * node + 2, shares[first] * high
-            end += high > 0
-            first += 1
-
-        for slot in range(first, end):
-            leaf = (tree * (n_nodes + 1) + nodes[slot] - n_nodes) * N_OUTPUTS
-            sums = weighted_sums(trees.weights, leaf * N_FEATURES, inputs, first_input, N_FEATURES)
-            outputs = outputs + (sums * simd.load(trees.scales, leaf) + simd.load(trees.constants, leaf)) * shares[slot]
+    for slot in range(len(reached)):
+        tree, node, share = reached[slot].tree, reached[slot].node, reached[slot].share
+        leaf = ((stage * n_trees + tree) * n_leaves + node + 1 - n_leaves) * N_OUTPUTS
+        sums = weighted_sums(trees.weights, leaf * N_FEATURES, inputs, tree * N_FEATURES, N_FEATURES)
+        outputs = outputs + (sums * simd.load(trees.scales, leaf) + simd.load(trees.constants, leaf)) * share
 
     stored = np.empty(N_OUTPUTS, np.float32)
     simd.store(stored, 0, outputs)
@@ -115,6 +94,39 @@ def evaluate_trees(trees: Trees, stage: int, features: np.ndarray, yaw_rad: floa
 
 
 @helper
+def _reached_leaves(
+    trees: Trees, stage: int, inputs: np.ndarray, of_face: tuple[float, float, float], hidden: np.ndarray
+) -> np.ndarray:
+    """The leaves that have a share in this sample. `of_face` holds the values of the first three kinds of split.
+
+    All trees go down together, a level at a time, so that the processor need not wait for one split to begin the next.
+    """
+    _, n_trees, n_nodes = trees.thresholds.shape
+    n_directions = trees.directions.shape[2]
+    queue = np.empty(n_trees * 2 * (n_nodes + 1), _VISIT)  # those from `first` to `end` are yet to be split
+    for tree in range(n_trees):
+        queue[tree].tree, queue[tree].node, queue[tree].share = tree, 0, 1.0
+    first, end = uint64(0), uint64(n_trees)
+    while queue[first].node < n_nodes:
+        tree, node, share = queue[first].tree, queue[first].node, queue[first].share
+        kind = trees.split_kinds[node]
+        if kind == ON_FEATURES:
+            direction = (stage * n_trees + tree + 1) * n_directions + node - n_nodes
+            value = _dot(trees.directions, direction * N_FEATURES, inputs, tree * N_FEATURES)
+        else:
+            value = hidden[tree] if kind == ON_POINT_HIDDEN else of_face[kind]
+        high = 0.5 + (value - trees.thresholds[stage, tree, node]) / trees.blend_widths[stage, tree, node]
+        high = min(high, 1.0) if high > 0 else 0.0
+        # Both children are written, and only one with a share is kept. That spares a branch on random data.
+        queue[end].tree, queue[end].node, queue[end].share = tree, 2 * node + 1, share * (1 - high)
+        end += uint64(high < 1)
+        queue[end].tree, queue[end].node, queue[end].share = tree, 2 * node + 2, share * high
+        end += uint64(high > 0)
+        first += uint64(1)
+    return queue[first:end]
+
+
+@inlined
 def _dot(directions: np.ndarray, first_weight: int, inputs: np.ndarray, first_input: int) -> Any:
     products = simd.splat(0)
     for index in range(0, N_FEATURES, simd.LANES):

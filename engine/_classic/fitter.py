@@ -8,7 +8,8 @@ import numpy as np
 from firstpose._cascade.trees import FACENESS, LOG_ERROR, N_READINGS
 from firstpose._compiling.jit import kernel
 from firstpose._geometry.view import LEVER_MM, take_step, view_of
-from firstpose._sampling.patch import Region, cut_region, sample_patch
+from firstpose._sampling.patch import sample_patch
+from firstpose._sampling.region import Region, cut_region
 
 from .haar import PATCH_MM, PATCH_PX, PX_PER_MM, haar_features, integral_images, patch_pixels
 

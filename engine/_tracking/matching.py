@@ -15,7 +15,7 @@ from firstpose._cascade.features import N_FEATURES, point_features
 from firstpose._compiling import simd
 from firstpose._compiling.jit import kernel
 from firstpose._geometry.view import LEVER_MM, View
-from firstpose._sampling.patch import Region
+from firstpose._sampling.region import Region
 
 # A point counts as visible up to the first mismatch, and as hidden from the second.
 MATCHING, HIDDEN = 0.22, 0.62

@@ -13,7 +13,8 @@ from firstpose._compiling.vectors import dot, row
 from firstpose._geometry.lens_layout import make_lens
 from firstpose._geometry.view import View, view_of
 from firstpose._model.model import Model
-from firstpose._sampling.patch import GREY_SCALE, Region, sample_patch
+from firstpose._sampling.patch import sample_patch
+from firstpose._sampling.region import GREY_SCALE, Region
 
 from .matching import Points, view_from_head
 

@@ -1,5 +1,11 @@
 """Each fast kernel against a slow, obvious twin."""
 
+import os
+import pickle
+import platform
+import subprocess
+import sys
+
 import cv2
 import numpy as np
 import pytest
@@ -14,15 +20,19 @@ from firstpose._cascade.descent import look, region_for
 from firstpose._cascade.features import PATCH_MM, integral_channels, point_features
 from firstpose._cascade.shape import deformed_mesh
 from firstpose._cascade.trees import ON_FEATURES, evaluate_trees
+from firstpose._compiling.quads import CPU_FEATURES
 from firstpose._geometry.body import apparent_head, true_placement
 from firstpose._geometry.lens import project_points, ray_through
 from firstpose._geometry.lens_layout import make_lens
 from firstpose._geometry.rotations import rotation_from_angles, rotation_from_rvec, rvec_from_rotation
 from firstpose._geometry.view import MIRROR_SIGNS, facing_head, mirrored_view, take_step, view_of
-from firstpose._locating.network import ACTIVATION_SCALE, Layer, pack_network, run_network
+from firstpose._locating.layers import ACTIVATION_SCALE, MOST_BYTE_ACTIVATION, Layer, pack_network, unpack_network
+from firstpose._locating.network import run_network
 from firstpose._model.file import shipped_model
-from firstpose._sampling.patch import GREY_SCALE, cut_region, sample_patch
+from firstpose._sampling.patch import sample_patch
+from firstpose._sampling.region import GREY_SCALE, cut_region
 from firstpose._tracking.smoothing import filtered
+from firstpose._tracking.windows import reach_of
 from firstpose.frame import grey_of
 
 
@@ -233,17 +243,60 @@ def test_the_true_placement_and_its_inverse(seed):
     np.testing.assert_allclose(apparent_head(body, 1.1, rotation, translation_mm), head, rtol=1e-4, atol=0.1)
 
 
-@given(seeds, st.integers(9, 30), st.integers(9, 30))
-def test_network(seed, height, width):
-    rng, shapes = np.random.default_rng(seed), [(4, 1, 16, 2, 1), (3, 16, 32, 2, 1), (2, 32, 16, 1, 0)]
-    layers = [Layer(rng.normal(0, 0.1, (k, k, n, m)), rng.normal(0, 0.3, m), *rest) for k, n, m, *rest in shapes]
-    image = rng.integers(-500, 500, (height, width), np.int16)
+def random_layers(rng, n_bytes):
+    shapes = [(4, 1, 16, 2, 1, 2), (3, 16, 32, 2, 1, n_bytes), (2, 32, 16, 1, 0, n_bytes)]
+    return [Layer(rng.normal(0, 0.1, (k, k, n, m)), rng.normal(0, 0.3, m), *rest) for k, n, m, *rest in shapes]
+
+
+@given(seeds, st.sampled_from([1, 2]))
+def test_a_network_unpacks_to_layers_that_pack_to_it(seed, n_bytes):
+    network = pack_network(random_layers(np.random.default_rng(seed), n_bytes))
+    for again, first in zip(pack_network(unpack_network(network)), network, strict=True):
+        np.testing.assert_array_equal(again, first)
+
+
+@given(seeds, st.integers(9, 30), st.integers(9, 30), st.sampled_from([1, 2]))
+def test_network(seed, height, width, n_bytes):
+    rng = np.random.default_rng(seed)
+    layers = unpack_network(pack_network(random_layers(rng, n_bytes)))
+    scale, ceiling = (32, MOST_BYTE_ACTIVATION) if n_bytes == 1 else (ACTIVATION_SCALE, np.inf)
+    image = rng.integers(-1500, 1500, (height, width), np.int16)
     values = image[..., None] / ACTIVATION_SCALE
-    for index, (weights, biases, stride, padding) in enumerate(layers):
+    for index, (weights, biases, stride, padding, _) in enumerate(layers):
         rims = ((padding, padding), (padding, padding), (0, 0))
-        padded = np.pad(np.maximum(values, 0), rims) if index else np.pad(values, rims, "edge")
+        rounded = np.floor(values * scale + 0.5).clip(0, ceiling * scale) / scale
+        padded = np.pad(rounded, rims) if index else np.pad(values, rims, "edge")
         windows = np.lib.stride_tricks.sliding_window_view(padded, weights.shape[:2], (0, 1))[::stride, ::stride]
         values = np.einsum("yxcij,ijco->yxo", windows, weights) + biases
     np.testing.assert_allclose(
-        run_network(pack_network(layers), image)[1:-1, 1:-1] / ACTIVATION_SCALE, values, atol=0.03
+        run_network(pack_network(layers), image)[1:-1, 1:-1] / ACTIVATION_SCALE, values, atol=0.002
     )
+
+
+@pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="it names x86 features")
+@pytest.mark.parametrize("features", ["", "+avx,+avx2"])
+def test_the_network_is_the_same_on_plainer_processors(tmp_path, features):
+    if features and "+avx2" not in CPU_FEATURES:
+        pytest.skip("this processor lacks AVX2")
+    rng = np.random.default_rng(0)
+    network, image = pack_network(random_layers(rng, 1)), rng.integers(-3000, 3000, (40, 50), np.int16)
+    script = (
+        "import pickle, sys; from firstpose._locating.network import run_network;"
+        "pickle.dump(run_network(*pickle.load(sys.stdin.buffer)), sys.stdout.buffer)"
+    )
+    processor = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": features, "NUMBA_CACHE_DIR": str(tmp_path)}
+    options = {"input": pickle.dumps((network, image)), "env": os.environ | processor, "stdout": subprocess.PIPE}
+    done = subprocess.run([sys.executable, "-c", script], check=True, **options)
+    np.testing.assert_array_equal(pickle.loads(done.stdout), run_network(network, image))
+
+
+@given(seeds, st.tuples(*[st.floats(-20, 20)] * 2))
+def test_a_heads_reach_holds_it_now_and_three_frames_on(seed, move_mm):
+    head, lens = random_head(np.random.default_rng(seed)), CAMERA.lens()
+    earlier = head.copy()
+    earlier[3, :2] -= move_mm
+    *box_px, px_per_mm = reach_of(lens, head, earlier)
+    now_px, earlier_px = CAMERA.project([head[3], earlier[3]])
+    centres_px = np.array([now_px, now_px + 3 * (now_px - earlier_px)])
+    np.testing.assert_allclose(box_px, [*centres_px.min(0) - 132 * px_per_mm, *centres_px.max(0) + 132 * px_per_mm])
+    assert np.linalg.norm(facing_head(lens, *now_px, px_per_mm, 0.0)[3]) == pytest.approx(np.linalg.norm(head[3]), 0.02)

@@ -27,7 +27,8 @@ from firstpose._geometry.view import (
 )
 from firstpose._locating.eye_finder import find_eyes
 from firstpose._model.model import Localiser
-from firstpose._sampling.patch import Region, sample_patch
+from firstpose._sampling.patch import sample_patch
+from firstpose._sampling.region import Region
 from firstpose.models.recipe import Stage
 from firstpose.training.data.dataset import Dataset
 from firstpose.training.synthesis.painting import SCENE_LENS
