@@ -31,7 +31,7 @@ from firstpose import PoseEstimator
 from firstpose._geometry.rotations import angle_between_deg
 from firstpose.media import Photo
 from firstpose.server import wire
-from firstpose.server.client.conversation import encoded
+from firstpose.server.client.conversation import encoded, overview_of
 
 FIRSTPOSE = [sys.executable, "-m", "firstpose.cli"]
 FIRST_POSE = "import cv2, firstpose; assert firstpose.PoseEstimator().estimate(cv2.imread({!r}))"
@@ -111,6 +111,8 @@ class Recording:
             left, _, right, _ = wanted["box_px"]
             window = wire.window_at(wanted["box_px"], width, height, (right - left) // wanted["size_px"][0])
             messages = [wire.window_header(window, timestamp_s) + self._encode_window(window.cut(image))]
+            if "overview_px" in wanted:
+                messages[0] = wire.overview_prefix(overview_of(image, *wanted["overview_px"])) + messages[0]
         for message in messages:
             self._socket.send(message)
         self.messages.append(messages)

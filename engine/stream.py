@@ -5,16 +5,19 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ._geometry.lens_layout import lens_of_part
 from ._search.fitting import Fit
 from ._search.framing import Framing, estimate_of
 from ._search.imaging import Imaging, placement_from_head
 from ._tracking.clock import Clock
 from ._tracking.people import People, Person
+from ._tracking.watch import tap_spacing_px
 from ._tracking.windows import window_round
 from .errors import InputError
 from .estimate import Estimate
+from .frame import checked_frame
 from .options import State, StreamOptions, checked_numbers
-from .window import Window
+from .window import MAX_OVERVIEW_PIXELS, Window
 
 
 class Stream:
@@ -89,7 +92,7 @@ class Stream:
         """The part of the next frame that the stream needs, or None while it has to search the whole.
 
         Where frames cross a network, send only this part. Now and then it is the whole frame at a small scale, in
-        which the stream looks for a nearer face.
+        which the stream looks for a nearer face. `glance` makes that rare.
 
         Examples
         --------
@@ -105,13 +108,58 @@ class Stream:
         True
         """
         people = self._people
-        heads = [person.fit.head for person in people.holders if person.fit is not None]
+        heads = [person.tracker.last_heads for person in people.holders if person.fit is not None]
         if self._imaging is None or not heads or len(heads) < len(people.holders) or people.pin_px is not None:
             return None
         is_look_due = self._clock.now_s + self._clock.interval_s >= people.next_look_s
         if is_look_due and people.wants_any_face:
             return None
         return window_round(heads, self._imaging, is_whole=is_look_due and people.challenger_range_mm() > 0)
+
+    @property
+    def next_overview_size(self) -> tuple[int, int] | None:
+        """The width and height of the overview that `glance` could use with the next frame, or None."""
+        people, clock = self._people, self._clock
+        if self._imaging is None or not clock.interval_s < people.next_look_s - clock.now_s <= 2 * clock.interval_s:
+            return None
+        eyes_px = people.challenger_eyes_px(self._imaging.lens)
+        if eyes_px is None:
+            return None
+        camera, step_px = self._imaging.camera, tap_spacing_px(eyes_px)
+        width, height = max(1, camera.width // step_px), max(1, camera.height // step_px)
+        return (width, height) if width * height <= MAX_OVERVIEW_PIXELS else None
+
+    def glance(self, overview: np.ndarray) -> None:
+        """Take an overview of the last frame: all of it, shrunk to about `next_overview_size`, which is tiny.
+
+        While overviews show no change, `next_window` asks for the whole frame only every six seconds.
+
+        Raises
+        ------
+        InputError
+            If the overview is no image.
+
+        Examples
+        --------
+        >>> import cv2
+        >>> from firstpose import PoseEstimator
+        >>> from firstpose.media import SAMPLE_PHOTO
+        >>> frame = cv2.imread(str(SAMPLE_PHOTO))
+        >>> stream, widths = PoseEstimator().stream(), []
+        >>> for number in range(40):
+        ...     window, size = stream.next_window, stream.next_overview_size
+        ...     face = stream.update(window.cut(frame) if window else frame, number / 30, window)
+        ...     if size:
+        ...         stream.glance(cv2.resize(frame, size, interpolation=cv2.INTER_AREA))
+        ...     widths.append(window.width if window else 512)
+        >>> max(widths[20:]) < 256
+        True
+        """
+        image = checked_frame(overview)
+        imaging = self._imaging
+        if imaging is not None:
+            zoom_x, zoom_y = image.shape[1] / imaging.camera.width, image.shape[0] / imaging.camera.height
+            self._people.glance(image, lens_of_part(imaging.lens, 0, 0, zoom_x, zoom_y))
 
     def follow(self, pixel: ArrayLike | None) -> None:
         """Follow the face at a pixel, and let nobody displace it.

@@ -9,6 +9,8 @@ import numpy as np
 from .errors import InputError
 from .frame import check_size, checked_frame
 
+MAX_OVERVIEW_PIXELS = 2**15  # a larger one would cost more than it saves
+
 
 @dataclass(frozen=True)
 class Window:

@@ -5,10 +5,12 @@ import math
 import struct
 from typing import Any, Literal, NotRequired
 
+import numpy as np
 from typing_extensions import TypedDict
 
 from firstpose import InputError, Window
 from firstpose.media.exports.results import FrameResult, PhotoResult
+from firstpose.window import MAX_OVERVIEW_PIXELS
 
 # Websocket close codes.
 REFUSED = 1008
@@ -17,6 +19,8 @@ TRY_LATER = 1013
 
 WINDOW_SIGNATURE = b"FPW1"
 _WINDOW_HEADER = struct.Struct("<4s6Hd")  # the signature; the frame's size; left, top, right, bottom; the timestamp
+OVERVIEW_SIGNATURE = b"FPO1"
+_OVERVIEW_HEADER = struct.Struct("<4s2H")  # the signature and the size; grey pixels follow, and then a window's message
 MAX_WINDOWED_SIDE_PX = 2**16 - 1
 
 LostReason = Literal["stalled", "closed", "disconnected"]
@@ -27,6 +31,7 @@ class WantedWindow(TypedDict):
 
     box_px: list[int]
     size_px: list[int]
+    overview_px: NotRequired[list[int]]  # the size of a picture of the whole frame, which may go with it
 
 
 class PhotoAnswer(PhotoResult):
@@ -93,3 +98,22 @@ def split_window_message(message: bytes) -> tuple[Window, float | None, bytes]:
         raise InputError("a window's timestamp must be finite, or NaN for none")
     timestamp_s = None if math.isnan(stamp) else stamp
     return window_at(box_px, frame_width, frame_height), timestamp_s, message[_WINDOW_HEADER.size :]
+
+
+def overview_prefix(grey: np.ndarray) -> bytes:
+    """What precedes a window's message, to send an overview with it."""
+    height, width = grey.shape
+    return _OVERVIEW_HEADER.pack(OVERVIEW_SIGNATURE, width, height) + grey.tobytes()
+
+
+def split_overview(message: bytes) -> tuple[np.ndarray, bytes]:
+    """The overview, and the window's message that follows it."""
+    _, width, height = _OVERVIEW_HEADER.unpack_from(message.ljust(_OVERVIEW_HEADER.size, b"\0"))
+    if not 0 < width * height <= MAX_OVERVIEW_PIXELS:
+        raise InputError(f"an overview has from 1 to {MAX_OVERVIEW_PIXELS} pixels, not {width}x{height}")
+    end = _OVERVIEW_HEADER.size + width * height
+    if not message.startswith(WINDOW_SIGNATURE, end):
+        raise InputError(
+            f"a window's message must follow the {width * height} bytes of an overview of {width}x{height}"
+        )
+    return np.frombuffer(message[_OVERVIEW_HEADER.size : end], np.uint8).reshape(height, width), message[end:]

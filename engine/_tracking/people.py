@@ -35,6 +35,7 @@ _CHALLENGE_S = 0.33
 _CHALLENGE_MM = 30.0  # who moves further sideways in that time is passing by
 _NEAREST_CHALLENGER_MM = 200.0  # nobody sits nearer to a camera
 _LOOK_EVERY_S = 0.125  # for newcomers, while someone is followed: every fourth frame of a usual camera
+_LEAST_OVERVIEW_EYES_PX = 2.5  # half of what is asked for; in a coarser overview a face could come unnoticed
 _MOST_CANDIDATES = 3  # the nearest faces to a lost person's place that are compared with them
 _MOST_FORMER = 8  # people who lost their place, and would get their id back
 _PROVEN_FRAMES = 15
@@ -73,6 +74,8 @@ class People:
         self._ids = itertools.count()
         self._challenge: _Challenge | None = None
         self._watch = Watch()
+        self._overview_watch = Watch()
+        self._is_look_owed = False  # since an overview showed a change
         self._watched_for: object = None
         self._is_everyone_seen = True  # by following alone, in the last frame
         self._now_s = 0.0
@@ -99,6 +102,22 @@ class People:
         is_look_due = now_s >= self.next_look_s and framing.is_whole
         if not self._is_everyone_seen or not self.holders or self.pin_px is not None or is_look_due:
             self._look(framing)
+
+    def glance(self, overview: np.ndarray, lens: np.ndarray) -> None:
+        """Put off the next look for a challenger, if nothing has changed in this tiny picture of the whole frame."""
+        eyes_px = self.challenger_eyes_px(lens)
+        if eyes_px is None or eyes_px < _LEAST_OVERVIEW_EYES_PX:
+            return
+        heads = [person.tracker.head for person in self.holders]
+        self._is_look_owed |= self._overview_watch.changed_area(overview, lens, eyes_px, heads, self._now_s) is not None
+        if not self._is_look_owed:
+            self.next_look_s = self._now_s + _LOOK_EVERY_S
+
+    def challenger_eyes_px(self, lens: np.ndarray) -> float | None:
+        """The least eye distance of a challenger, if the next look is for nothing but a new one."""
+        is_settled = self._is_everyone_seen and self._challenge is None and self.pin_px is None
+        range_mm = self.challenger_range_mm() if is_settled and self.n_free_places == 0 else 0.0
+        return lens[FY] * EYE_DISTANCE_MM / range_mm if 0 < range_mm < math.inf else None
 
     @property
     def n_free_places(self) -> int:
@@ -147,10 +166,11 @@ class People:
 
     def _look(self, framing: Framing) -> None:
         """Search for faces besides the followed ones, and see whether any of them gets a place."""
+        self._is_look_owed &= not framing.is_whole
         missing = [person for person in self.holders if person.fit is None]
         faces = self._search(framing, is_for_anyone=bool(missing) or self.pin_px is not None)
         if faces:
-            self._watch.forget()  # they may get a place later, without moving
+            self._forget_scene()  # they may get a place later, without moving
 
         for person in missing:
             self._take_back(framing, person, faces)
@@ -182,9 +202,15 @@ class People:
         purpose = self.options, self.pin_px, len(self.holders), len(known), wanted.within_mm == math.inf
         if purpose != self._watched_for:
             self._watched_for = purpose
-            self._watch.forget()
-        area_px = self._watch.changed_area(scene, smallest_px, [fit.head for fit in known], self._now_s)
+            self._forget_scene()
+        area_px = self._watch.changed_area(
+            scene.image, scene.lens, smallest_px, [fit.head for fit in known], self._now_s
+        )
         return [] if area_px is None else find_near_change(scene, smallest_px, wanted, area_px)
+
+    def _forget_scene(self) -> None:
+        self._watch.forget()
+        self._overview_watch.forget()
 
     def _accepts(self, framing: Framing, fit: Fit) -> bool:
         options = self.options

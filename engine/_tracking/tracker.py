@@ -68,6 +68,11 @@ class FaceTracker:
         self._usual_difficulty_mm = _difficulty_mm(fit, view_of(fit.head))
         self._n_as_usual = 0  # frames in a row that differ from the memory, and yet are seen as well as usual
 
+    @property
+    def last_heads(self) -> tuple[Head, Head]:
+        """Where the face was last seen, and the frame before."""
+        return self.head, self._earlier_head
+
     def is_at_same_place(self, head: Head) -> bool:
         depth_ratio = distance_mm(head) / distance_mm(self.head)
         is_as_far = 1 / _SAME_PLACE_DEPTH_RATIO < depth_ratio < _SAME_PLACE_DEPTH_RATIO

@@ -9,7 +9,6 @@ from numba import types, uint64
 from firstpose._compiling.jit import FRAME_TYPE, fixed_kernel, kernel
 from firstpose._geometry.lens_layout import FY
 from firstpose._geometry.view import Head, distance_mm, pixel_of
-from firstpose._search.fitting import Scene
 from firstpose.options import Box
 
 # Everything is searched this often, for a face that came too gradually to notice. With someone in view, it can wait.
@@ -22,6 +21,11 @@ _NOISE_MULTIPLE, _LEAST_CHANGE, _MOST_CHANGE = 5.0, 3.0, 12.0
 _OWN_REACH_MM = 180.0  # a followed head's own movement, hair and all, stays within this of its pivot
 
 
+def tap_spacing_px(eye_distance_px: float) -> int:
+    """How far apart the pixels are that show whether a face of this size has come."""
+    return 2 ** max(0, round(math.log2(eye_distance_px / _TAPS_ACROSS_EYES)))
+
+
 class Watch:
     def __init__(self) -> None:
         self._searched = np.empty((0, 0), np.float32)
@@ -32,12 +36,14 @@ class Watch:
         """Make the next frame count as new all over."""
         self._sweep_s = -math.inf
 
-    def changed_area(self, scene: Scene, eye_distance_px: float, followed: Sequence[Head], now_s: float) -> Box | None:
+    def changed_area(
+        self, image: np.ndarray, lens: np.ndarray, eye_distance_px: float, followed: Sequence[Head], now_s: float
+    ) -> Box | None:
         """The box round all that could be a new face of this size, which the caller must then search."""
-        height, width, _ = scene.image.shape
-        spacing_px = 2 ** max(0, round(math.log2(eye_distance_px / _TAPS_ACROSS_EYES)))
+        height, width, _ = image.shape
+        spacing_px = tap_spacing_px(eye_distance_px)
         cell_px = _TAPS * spacing_px
-        cells = cell_means(scene.image, spacing_px)
+        cells = cell_means(image, spacing_px)
         if cells.shape != self._searched.shape or now_s >= self._sweep_s:
             self._searched = cells
             self._sweep_s = now_s + (_OCCUPIED_SWEEP_S if followed else _SWEEP_S)
@@ -45,8 +51,8 @@ class Watch:
             return 0, 0, width, height
 
         for head in followed:
-            reach = _OWN_REACH_MM * scene.lens[FY] / distance_mm(head) / cell_px
-            x, y = (coordinate / cell_px for coordinate in pixel_of(head, scene.lens))
+            reach = _OWN_REACH_MM * lens[FY] / distance_mm(head) / cell_px
+            x, y = (coordinate / cell_px for coordinate in pixel_of(head, lens))
             own = np.s_[max(0, int(y - reach)) : int(y + reach) + 1, max(0, int(x - reach)) : int(x + reach) + 1]
             self._searched[own] = cells[own]
         left, top, right, bottom = changed_cells(cells, self._searched)

@@ -52,6 +52,7 @@ class Conversation:
         self._centre: dict[str, Any] | None = None
         self._pin_px: list[float] | None = None
         self._window: Window | None = None
+        self._overview_size: list[int] | None = None  # wanted with that window
 
     def new_connection(self) -> dict[str, Any]:
         """The arguments for connecting."""
@@ -82,6 +83,8 @@ class Conversation:
         if isinstance(image, np.ndarray) and window and image.shape[:2] == (window.frame_height, window.frame_width):
             data = wire.window_header(window, timestamp_s) + encoded(window.cut(image))
             timestamp_s = None  # the header holds it
+            if self._overview_size is not None:
+                data = wire.overview_prefix(overview_of(image, *self._overview_size)) + data
         else:
             data = encoded(image)
         if timestamp_s is not None or frame_id is not None:
@@ -111,6 +114,7 @@ class Conversation:
             width_px = wanted["box_px"][2] - wanted["box_px"][0]
             scale_down = width_px // wanted["size_px"][0]
             self._window = wire.window_at(wanted["box_px"], camera["width"], camera["height"], scale_down)
+            self._overview_size = wanted.get("overview_px")
 
 
 def query_of(options: Mapping[str, Any]) -> dict[str, str]:
@@ -123,10 +127,19 @@ def encoded(image: Image) -> bytes:
     """A frame goes as a PGM file: raw grey behind a short header, with no loss and nothing to compress."""
     if isinstance(image, bytes):
         return image
+    grey = _grey(image)
+    return b"P5 %d %d 255\n" % grey.shape[1::-1] + grey.tobytes()
+
+
+def overview_of(frame: np.ndarray, width: int, height: int) -> np.ndarray:
+    """Each pixel is the mean of nine samples, which is enough against noise, and leaves most of the frame unread."""
+    samples = _grey(cv2.resize(frame, (3 * width, 3 * height)))
+    return cv2.resize(samples, (width, height), interpolation=cv2.INTER_AREA)
+
+
+def _grey(image: np.ndarray) -> np.ndarray:
     frame = checked_frame(image)
-    height, width, n_channels = frame.shape
-    grey = frame if n_channels == 1 else cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY)
-    return b"P5 %d %d 255\n" % (width, height) + grey.tobytes()
+    return frame if frame.shape[2] == 1 else cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY)
 
 
 def _json(value: Any) -> str:

@@ -87,7 +87,11 @@ export interface FrameResult {
   recentre?: "done" | "no_face";
   /** Present when the zero has changed. */
   centre?: Centre | null;
-  next_window?: { box_px: Box; size_px: [width: number, height: number] } | null;
+  next_window?: {
+    box_px: Box;
+    size_px: [width: number, height: number];
+    overview_px?: [width: number, height: number];
+  } | null;
   /** For a listener: why no frames are coming. */
   reason?: "stalled" | "closed";
   fault?: "damaged" | "after_damage" | "disconnected";

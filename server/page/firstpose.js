@@ -12,6 +12,8 @@ const SEARCH_JPEG_QUALITY = 0.85;
 // A window has no pixels to spare: 0.9 would save 2 kB, and disturb the pose nearly half as much again.
 const WINDOW_JPEG_QUALITY = 0.95;
 const WINDOW_HEADER_BYTES = 24;
+const OVERVIEW_HEADER_BYTES = 8;
+const OVERVIEW_TAPS = 3; // a side, for each pixel: enough to average out the noise of a sensor
 
 /** The server refused something, and the message is its reason. */
 export class ServerError extends Error {
@@ -305,18 +307,37 @@ class Scratch {
 class WindowEncoder {
   #cut = new Scratch();
   #output = new Scratch();
+  #overview = new Scratch();
 
   /** "FPW1", the frame's size and the window's box as uint16, the time as a float64, and then a JPEG. */
   message(picture, wanted, timestampS) {
     const frameSize = pictureSize(picture);
     const jpeg = wanted ? this.#windowJpeg(picture, wanted) : this.#searchJpeg(picture, frameSize);
     const numbers = [...frameSize, ...(wanted?.box_px ?? [0, 0, ...frameSize])];
-    const bytes = new Uint8Array(WINDOW_HEADER_BYTES + jpeg.length);
-    const header = new DataView(bytes.buffer);
+    const prefix = wanted?.overview_px ? this.#overviewPrefix(picture, wanted.overview_px) : [];
+    const message = new Uint8Array(prefix.length + WINDOW_HEADER_BYTES + jpeg.length);
+    message.set(prefix);
+    const bytes = message.subarray(prefix.length);
+    const header = new DataView(message.buffer, prefix.length);
     bytes.set(new TextEncoder().encode("FPW1"));
     for (const [index, value] of numbers.entries()) header.setUint16(4 + 2 * index, value, true);
     header.setFloat64(16, timestampS, true);
     for (let index = 0; index < jpeg.length; index++) bytes[WINDOW_HEADER_BYTES + index] = jpeg.charCodeAt(index);
+    return message;
+  }
+
+  /** "FPO1", a size as uint16, and the whole frame in grey at that size. It tells the server that nobody has come. */
+  #overviewPrefix(picture, [width, height]) {
+    const context = this.#overview.sized(OVERVIEW_TAPS * width, OVERVIEW_TAPS * height);
+    const { canvas } = context;
+    context.drawImage(picture, 0, 0, canvas.width, canvas.height);
+    const { data } = averagedGrey(context.getImageData(0, 0, canvas.width, canvas.height), width, height);
+    const bytes = new Uint8Array(OVERVIEW_HEADER_BYTES + width * height);
+    const header = new DataView(bytes.buffer);
+    bytes.set(new TextEncoder().encode("FPO1"));
+    header.setUint16(4, width, true);
+    header.setUint16(6, height, true);
+    for (let index = 0; index < width * height; index++) bytes[OVERVIEW_HEADER_BYTES + index] = data[4 * index];
     return bytes;
   }
 

@@ -88,8 +88,9 @@ class ClientStream:
         def tracked(grey: np.ndarray) -> StreamResult:
             decoded_s = time.perf_counter()
             processor_s = time.thread_time()
+            is_stamped = content.timestamp_s is not None
             timestamp_s = arrival.arrived_s if content.timestamp_s is None else content.timestamp_s
-            frame = Frame(grey, content.window, arrival.number, timestamp_s, n_dropped, content.timestamp_s is not None)
+            frame = Frame(grey, content.window, arrival.number, timestamp_s, n_dropped, is_stamped, content.overview)
             result = self._session.track(frame, arrival.choices).result
             was_quick = time.thread_time() - processor_s < _MOST_QUICK_S
             self._n_quick_in_a_row = self._n_quick_in_a_row + 1 if was_quick else 0

@@ -11,7 +11,7 @@ from firstpose.frame import check_size
 from firstpose.media.reading.decoding import check_byte_count
 from firstpose.server.schema import Command, Configure, Control, Follow, Label
 from firstpose.server.settings import Settings
-from firstpose.server.wire import WINDOW_SIGNATURE, split_window_message
+from firstpose.server.wire import OVERVIEW_SIGNATURE, WINDOW_SIGNATURE, split_overview, split_window_message
 
 from .centre import Centre, parse_centre
 from .options import SessionOptions
@@ -35,6 +35,7 @@ class Content(NamedTuple):
     image: np.ndarray | bytes  # raw grey, or an encoded file
     window: Window | None
     timestamp_s: float | None  # the client's own
+    overview: np.ndarray | None = None
 
 
 class _Sighting(NamedTuple):
@@ -121,9 +122,12 @@ def content_of(arrival: Arrival) -> Content:
         check_size(width, height)
         if len(data) == width * height:
             return Content(np.frombuffer(data, np.uint8).reshape(height, width), None, timestamp_s)
-        if not data.startswith(WINDOW_SIGNATURE):
+        if not data.startswith((WINDOW_SIGNATURE, OVERVIEW_SIGNATURE)):
             raise InputError(f"a raw grey frame of {width}x{height} has {width * height} bytes, not {len(data)}")
+    overview = None
+    if data.startswith(OVERVIEW_SIGNATURE):
+        overview, data = split_overview(data)
     if data.startswith(WINDOW_SIGNATURE):
         window, own_timestamp_s, image = split_window_message(data)
-        return Content(image, window, timestamp_s if own_timestamp_s is None else own_timestamp_s)
+        return Content(image, window, timestamp_s if own_timestamp_s is None else own_timestamp_s, overview)
     return Content(data, None, timestamp_s)

@@ -7,7 +7,7 @@ import numpy as np
 from firstpose import Camera, Estimate, Pose, Stream, Window
 from firstpose.media.exports.results import frame_result
 from firstpose.server.schema import Command, Follow
-from firstpose.server.wire import StreamResult, wanted_window
+from firstpose.server.wire import StreamResult, WantedWindow, wanted_window
 
 from .centre import Centre
 from .options import SessionOptions
@@ -38,6 +38,7 @@ class Frame(NamedTuple):
     timestamp_s: float
     n_dropped: int
     is_capture_time: bool = True  # or else the timestamp is only the arrival, which a client reading a file hurries
+    overview: np.ndarray | None = None
 
 
 class Seen(NamedTuple):
@@ -70,6 +71,8 @@ class Tracker:
 
         captured_s = frame.timestamp_s if frame.is_capture_time else None
         faces = self._stream.update_all(frame.image, captured_s, window=frame.window)
+        if frame.overview is not None:
+            self._stream.glance(frame.overview)
         pinned_id = self._stream.pinned_id
         if pinned_id is not None:
             self._pinned_face = next((face for face in faces if face.face_id == pinned_id), self._pinned_face)
@@ -89,8 +92,7 @@ class Tracker:
         )
         result = cast(StreamResult, plain_result)
         if options.frames.windows:
-            window = self._stream.next_window
-            result["next_window"] = None if window is None else wanted_window(window)
+            result["next_window"] = self._next_window()
         if self._stream.is_pinned:
             result["is_pinned"] = True
             result["pinned_id"] = pinned_id
@@ -102,6 +104,15 @@ class Tracker:
             result["centre"] = None if self._centre is None else self._centre.model_dump(mode="json")
             self._is_centre_new = False
         return Seen(faces, result)
+
+    def _next_window(self) -> WantedWindow | None:
+        window = self._stream.next_window
+        if window is None:
+            return None
+        wanted, overview_size = wanted_window(window), self._stream.next_overview_size
+        if overview_size is not None:
+            wanted["overview_px"] = list(overview_size)
+        return wanted
 
     def _obey(self, choices: Choices) -> None:
         obeyed = self._obeyed

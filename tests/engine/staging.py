@@ -70,10 +70,12 @@ def noisy(image, number, sigma=2.0, gain=1.0):
 class Player:
     """Feeds a stream at 30 frames a second, as whole frames or as the windows that it asks for."""
 
-    def __init__(self, stream, sends_windows=False):
+    def __init__(self, stream, sends_windows=False, sends_overviews=False):
         self.stream = stream
         self.sends_windows = sends_windows
+        self.sends_overviews = sends_overviews
         self.n_frames = 0
+        self.n_whole = 0  # at any scale
         self.n_pixels = 0
 
     def show(self, image):
@@ -81,7 +83,12 @@ class Player:
         sent = image if window is None else window.cut(image)
         self.n_frames += 1
         self.n_pixels += sent.shape[0] * sent.shape[1]
-        return self.stream.update(sent, self.n_frames / 30, window)
+        self.n_whole += window is None or window.width > 0.95 * window.frame_width
+        overview_size = self.stream.next_overview_size if self.sends_overviews else None
+        face = self.stream.update(sent, self.n_frames / 30, window)
+        if overview_size is not None:
+            self.stream.glance(cv2.resize(image, overview_size, interpolation=cv2.INTER_AREA))
+        return face
 
     def act(self, n_frames, *actors):
         """Who was reported in each frame, as (name, id), or None."""

@@ -1,10 +1,11 @@
-"""Each rule for whom a stream follows, with whole frames and with windows."""
+"""Each rule for whom a stream follows, with whole frames, with windows, and with overviews beside those."""
 
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
-from staging import Actor, Player, staged
+from staging import Actor, Player, noisy, staged
 
 from firstpose import InputError, StreamOptions
 from firstpose._search import fitting
@@ -15,9 +16,9 @@ PORTRAIT = Actor("visitor", 560, 90, 1400)
 NEIGHBOUR = Actor("visitor", 520, 250, 620)
 
 
-@pytest.fixture(params=["frames", "windows"])
+@pytest.fixture(params=["frames", "windows", "overviews"])
 def player(estimator, request):
-    return Player(estimator.stream(smooth=False), request.param == "windows")
+    return Player(estimator.stream(smooth=False), request.param != "frames", request.param == "overviews")
 
 
 @pytest.mark.parametrize("bystander", [PORTRAIT, NEIGHBOUR])
@@ -49,6 +50,40 @@ def test_a_much_nearer_face_takes_over_after_a_third_of_a_second(player):
     assert player.act(6, PORTRAIT) == [("visitor", 0)] * 6
     seen = player.act(18, PORTRAIT, USER)
     assert seen[:9] == [("visitor", 0)] * 9 and seen[15:] == [("user", 1)] * 3
+
+
+@pytest.mark.parametrize("n_quiet_frames", [30, 31, 32, 33])
+def test_overviews_of_a_quiet_room_do_not_delay_a_nearer_face(estimator, n_quiet_frames):
+    player, far = Player(estimator.stream(), True, True), PORTRAIT._replace(distance_mm=1250)
+    player.act(n_quiet_frames - 20, far)
+    player.n_whole = 0
+    player.act(20, far)
+    assert player.n_whole == 0
+    assert player.act(16, far, USER)[-1] == ("user", 1)
+
+
+def test_overviews_keep_a_noisy_room_from_being_sent_but_for_a_slow_sweep(estimator):
+    player = Player(estimator.stream(), True, True)
+    faces = [player.show(noisy(staged(USER), number, sigma=4)) for number in range(240)]
+    assert {face.face_id for face in faces} == {0}
+    assert 3 <= player.n_whole <= 5
+
+
+def test_no_later_overview_cancels_a_look_that_is_owed(estimator):
+    player = Player(estimator.stream(), True)
+    for number in range(50):
+        actors = (PORTRAIT, USER) if number >= 30 else (PORTRAIT,)
+        [seen] = player.act(1, *actors)
+        player.stream.glance(cv2.resize(staged(*actors), (80, 60), interpolation=cv2.INTER_AREA))
+    assert seen == ("user", 1)
+
+
+def test_an_overview_that_is_too_coarse_puts_off_nothing(estimator):
+    player = Player(estimator.stream(), True)
+    for _ in range(20):
+        player.act(1, PORTRAIT)
+        player.stream.glance(np.zeros((3, 4), np.uint8))
+    assert player.n_whole >= 5
 
 
 def test_the_user_comes_back_from_a_break_under_their_old_id(player):

@@ -155,7 +155,7 @@ def test_while_tracking_the_page_sends_only_grey_windows_that_the_server_asked_f
     asked = {
         tuple(result["next_window"]["box_px"]): result["next_window"] for result in results if result["next_window"]
     }
-    for message in sent[10:20]:
+    for message in (data[data.index(b"FPW1") :] for data in sent[10:20]):
         mark, *numbers, _ = struct.unpack_from("<4s6Hd", message)
         assert (mark, numbers[:2]) == (b"FPW1", [1280, 720])
         left, top, right, bottom = numbers[2:]
@@ -166,6 +166,26 @@ def test_while_tracking_the_page_sends_only_grey_windows_that_the_server_asked_f
         assert cv2.absdiff(image[..., 0], cv2.cvtColor(wanted, cv2.COLOR_BGR2GRAY)).mean() < 2
     assert np.mean([len(message) for message in sent[10:20]]) < len(cv2.imencode(".jpg", frame)[1]) / 5
     assert np.mean(results[19]["faces"][0]["eyes_px"], axis=0) == pytest.approx((900, 300), abs=8)
+
+
+def test_the_module_sends_overviews_and_then_not_the_room(page):
+    results = run(
+        page,
+        """const photo = await createImageBitmap(await (await fetch("/page/sample.jpg")).blob());
+        const stream = server.stream({ windows: true });
+        await new Promise((opened) => stream.addEventListener("open", opened, { once: true }));
+        const results = [];
+        for (let number = 0; number < 40; number++) {
+          const answer = new Promise((heard) => stream.addEventListener("result", heard, { once: true }));
+          stream.sendPicture(photo, { timestampS: number / 30 });
+          results.push((await answer).detail);
+        }
+        return results;""",
+    )
+    assert {result["state"] for result in results[1:]} == {"tracking"}
+    wanted = [result["next_window"] for result in results[13:]]
+    assert sum("overview_px" in window for window in wanted) == 9
+    assert max(window["box_px"][2] - window["box_px"][0] for window in wanted) < 256
 
 
 def test_the_first_releases_calls_still_work(page):

@@ -179,6 +179,16 @@ def test_a_jump_out_of_the_window_costs_one_frame(server):
     assert x_of(results[-1]) == 290
 
 
+def test_the_client_keeps_a_still_room_off_the_network_and_still_sees_someone_come(server):
+    far, both = scene((520, 100, 0.6)), scene((520, 100, 0.6), (200, 260, 1.3))
+    with Client(server.url).stream() as stream:
+        results = [stream.update(image, n / 30) for n, image in enumerate([far] * 40 + [both] * 16)]
+    wanted = [result["next_window"] for result in results[12:39]]
+    assert max(window["box_px"][2] - window["box_px"][0] for window in wanted) < 200
+    assert sum("overview_px" in window for window in wanted) == 9
+    assert (x_of(results[39]), x_of(results[-1])) == (520, 200)
+
+
 def test_a_window_as_the_protocol_describes_it(server, frame, jpeg):
     def header(*numbers, timestamp_s=float("nan")):
         return b"FPW1" + struct.pack("<6Hd", *numbers, timestamp_s)
@@ -189,6 +199,9 @@ def test_a_window_as_the_protocol_describes_it(server, frame, jpeg):
         part = cv2.resize(frame[top:bottom, left:right], whole["next_window"]["size_px"], interpolation=cv2.INTER_AREA)
         for message, cause in (
             (b"FPW1abc", "24 bytes"),
+            (b"FPO1", "not 0x0"),
+            (b"FPO1" + struct.pack("<2H", 640, 480) + bytes(640 * 480), "32768 pixels"),
+            (b"FPO1" + struct.pack("<2H", 4, 3) + bytes(11) + header(640, 480, *box) + jpeg_of(part), "must follow"),
             (header(640, 480, 600, 0, 700, 100) + jpeg_of(part), "inside"),
             (header(640, 480, 0, 0, 600, 100) + jpeg_of(part), "cannot show"),
             (header(640, 480, *box), "empty"),
