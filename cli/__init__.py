@@ -6,13 +6,13 @@ from .calibration_commands import board, calibrate, camera
 from .cameras_command import cameras
 from .pose_command import pose
 from .serve_command import serve
-from .shared import reporting_errors, version_option
+from .shared import before_any_command, reporting_errors
 from .track_command import track
 from .training_commands import annotate, evaluate, import_labels, inspect, rebuild_model, train
 
 app = typer.Typer(
     help="Metric 6-DoF head pose from a webcam, a video or a photo.",
-    callback=version_option,
+    callback=before_any_command,
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,  # its tracebacks can print locals, which are images and tokens

@@ -27,6 +27,8 @@ from firstpose.media.files import describe
 from firstpose.media.reading.decoding import images_in
 from firstpose.media.sources import WebcamOptions
 
+from .compiling import assisted_compiling
+
 # Users' file names pass through these, so brackets must not be read as markup.
 stdout = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 stderr = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
@@ -242,7 +244,8 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-def version_option(
+def before_any_command(
+    context: typer.Context,
     _: Annotated[bool, Option("--version", callback=_print_version, is_eager=True, help="Print the version.")] = False,
 ) -> None:
-    pass
+    context.with_resource(assisted_compiling())
