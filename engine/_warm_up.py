@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numba.core import event
 
-from firstpose._cascade.descent import step_size_mm
+from firstpose._cascade.descent import region_for, step_size_mm
 from firstpose._cascade.features import N_FEATURES
 from firstpose._cascade.shape import deformed_mesh
 from firstpose._geometry.body import apparent_head, true_placement
@@ -20,6 +20,8 @@ from firstpose._locating.eye_finder import find_eyes
 from firstpose._locating.proposer import propose
 from firstpose._model.file import shipped_model
 from firstpose._model.model import Localiser, Model
+from firstpose._sampling.patch import sample_patch
+from firstpose._sampling.shift import slide_head
 from firstpose._search.fitting import Fit, Scene
 from firstpose._search.judge import Verdict, expected_error_mm, judge_fit
 from firstpose._tracking.matching import summed_up_mismatch
@@ -106,6 +108,9 @@ def _warm_streams(scene: Scene) -> None:
     head, surface = _head_in(scene), surface_of(scene.model)
     cells = cell_means(scene.image, 1)
     changed_cells(cells, cells)
+    region = region_for(scene.image, scene.lens, head)
+    sample_patch(region, view_of(head), _SIDE_PX, 1.0)
+    slide_head(region, region, head)
     reach_of(scene.lens, head, head)
     mirrored_view(view_of(head))
     depth_map_mm(surface.cloud_mm, np.eye(3))

@@ -48,10 +48,11 @@ class Cascade(NamedTuple):
             return descend(self.trees, self.is_symmetric, late_stage, region_for(frame, lens, head), head)
         return outputs, sampled
 
-    def track(self, frame: np.ndarray, lens: np.ndarray, head: Head) -> tuple[np.ndarray, SampledFeatures]:
-        """As `fit`, for a head that was right a frame ago. One that has hardly moved costs a single look."""
+    def track(
+        self, frame: np.ndarray, lens: np.ndarray, head: Head, region: Region
+    ) -> tuple[np.ndarray, SampledFeatures]:
+        """As `fit`, for a head that is nearly right and the region round it. If it is right, that costs one look."""
         last_stage = len(self.trees.cell_mm) - 1
-        region = region_for(frame, lens, head)
         outputs, sampled = descend(self.trees, self.is_symmetric, last_stage, region, head)
         if step_size_mm(outputs) > _RESTING_MM:
             outputs, sampled = descend(self.trees, self.is_symmetric, last_stage, region, head)

@@ -60,7 +60,7 @@ class Classic(NamedTuple):
                 take_step(head, view_of(head), outputs)
         return outputs, None
 
-    def track(self, frame: np.ndarray, lens: np.ndarray, head: np.ndarray) -> tuple[np.ndarray, None]:
+    def track(self, frame: np.ndarray, lens: np.ndarray, head: np.ndarray, _: Region) -> tuple[np.ndarray, None]:
         return self.fit(frame, lens, head, is_near=True)
 
     def outputs_at(self, frame: np.ndarray, lens: np.ndarray, head: np.ndarray) -> np.ndarray:

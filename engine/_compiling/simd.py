@@ -1,7 +1,7 @@
 """Eight-lane vectors for kernels.
 
-LLVM vectorises few of these loops by itself, and no 16-bit dot product, so kernels spell them out.
-The operations are portable LLVM IR: they become AVX2 or NEON where those exist, and narrower code elsewhere.
+LLVM does not vectorise gathers or 16-bit dot products from plain loops, so kernels spell them out. The operations
+are portable LLVM IR: they become AVX2 or NEON where those exist, and narrower code elsewhere.
 
 Arrays must be C-contiguous and are indexed flat. `NUMBA_BOUNDSCHECK=1` checks these accesses too.
 """
@@ -132,13 +132,18 @@ def load_pairs(_: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
-def load_pair(_: Any, array: Any, index: Any) -> Any:
-    """One int32 of the int16 at an index (low half) and the next one (high half)."""
+def gather_pairs(_: Any, array: Any, indices: Any) -> Any:
+    """In each lane, the 16-bit element at that lane's index (low half) and the next one (high half)."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        return builder.bitcast(read_elements(context, builder, array, args[0], args[1], 2), _I32)
+        result = _INTS(None)
+        for lane in range(LANES):
+            index = builder.zext(builder.extract_element(args[1], _I32(lane)), _I64)
+            pair = builder.bitcast(read_elements(context, builder, array, args[0], index, 2), _I32)
+            result = builder.insert_element(result, pair, _I32(lane))
+        return result
 
-    return types.int32(array, types.int64), emit
+    return _ints(array, _ints), emit
 
 
 @intrinsic

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from firstpose._compiling import simd
-from firstpose._compiling.jit import helper, inlined, kernel
+from firstpose._compiling.jit import helper, kernel
 from firstpose._geometry.lens import project
 from firstpose._geometry.view import View, on_view_plane
 
@@ -26,51 +26,27 @@ def sample_patch(region: Region, view: View, size_px: int, span_mm: float) -> np
             y_mm = ((j * _BLOCK_PX + 0.5) / size_px - 0.5) * span_mm
             knots[j, i, 0], knots[j, i, 1] = project(region.lens, on_view_plane(view, x_mm, y_mm))
 
-    # A band of blocks at a time, in three passes, since fetching pixels into a vector's lanes one by one is slow.
-    pixels, patch, count = region.pixels, np.empty((size_px, size_px), np.float32), _BLOCK_PX * size_px
-    places, fractions, pairs = (
-        np.empty(count, np.int32),
-        np.empty((2, count), np.float32),
-        np.empty((2, count), np.int32),
-    )
-    for band in range(n_knots - 1):
-        _place_band(knots, band, pixels.shape[1], pixels.shape[0], places, fractions)
-        for at in range(count):
-            pairs[0, at] = simd.load_pair(pixels, places[at])
-            pairs[1, at] = simd.load_pair(pixels, places[at] + pixels.shape[1])
-        for at in range(0, count, simd.LANES):
-            upper = _between(simd.load(pairs, at), simd.load(fractions, at))
-            lower = _between(simd.load(pairs, count + at), simd.load(fractions, at))
-            grey = upper + (lower - upper) * simd.load(fractions, count + at)
-            simd.store(patch, band * count + at, grey * (1 / GREY_SCALE))
+    pixels, patch = region.pixels, np.empty((size_px, size_px), np.float32)
+    stride, last_x, last_y = pixels.shape[1], pixels.shape[1] - 2, pixels.shape[0] - 2
+    ramp = simd.load(_RAMP, 0)
+    for j in range(n_knots - 1):
+        for i in range(n_knots - 1):
+            x = ramp * (knots[j, i + 1, 0] - knots[j, i, 0]) + knots[j, i, 0]
+            y = ramp * (knots[j, i + 1, 1] - knots[j, i, 1]) + knots[j, i, 1]
+            dx = (ramp * (knots[j + 1, i + 1, 0] - knots[j + 1, i, 0]) + knots[j + 1, i, 0] - x) * (1 / _BLOCK_PX)
+            dy = (ramp * (knots[j + 1, i + 1, 1] - knots[j + 1, i, 1]) + knots[j + 1, i, 1] - y) * (1 / _BLOCK_PX)
+            for line in range(j * _BLOCK_PX, (j + 1) * _BLOCK_PX):
+                inside_x = simd.at_most(simd.at_least(x, 0), last_x)
+                inside_y = simd.at_most(simd.at_least(y, 0), last_y)
+                whole_x, whole_y = simd.to_ints(inside_x), simd.to_ints(inside_y)
+                part_x, part_y = inside_x - simd.to_floats(whole_x), inside_y - simd.to_floats(whole_y)
+                index = whole_y * stride + whole_x
+                upper = _between(simd.gather_pairs(pixels, index), part_x)
+                lower = _between(simd.gather_pairs(pixels, index + stride), part_x)
+                grey = (upper + (lower - upper) * part_y) * (1 / GREY_SCALE)
+                simd.store(patch, line * size_px + i * _BLOCK_PX, grey)
+                x, y = x + dx, y + dy
     return patch
-
-
-@inlined
-def _place_band(
-    knots: np.ndarray, band: int, width: int, height: int, places: np.ndarray, fractions: np.ndarray
-) -> None:
-    """For each pixel of a band, the region's pixel above and to the left of it, and how far beyond that it lies."""
-    n_blocks = len(knots) - 1
-    for block in range(n_blocks):
-        x, y = _ramp(knots, band, block, 0), _ramp(knots, band, block, 1)
-        dx = (_ramp(knots, band + 1, block, 0) - x) * (1 / _BLOCK_PX)
-        dy = (_ramp(knots, band + 1, block, 1) - y) * (1 / _BLOCK_PX)
-        for line in range(_BLOCK_PX):
-            inside_x = simd.at_most(simd.at_least(x, 0), width - 2)
-            inside_y = simd.at_most(simd.at_least(y, 0), height - 2)
-            whole_x, whole_y = simd.to_ints(inside_x), simd.to_ints(inside_y)
-            at = (line * n_blocks + block) * _BLOCK_PX
-            simd.store(places, at, whole_y * width + whole_x)
-            simd.store(fractions, at, inside_x - simd.to_floats(whole_x))
-            simd.store(fractions, len(places) + at, inside_y - simd.to_floats(whole_y))
-            x, y = x + dx, y + dy
-
-
-@inlined
-def _ramp(knots: np.ndarray, j: int, i: int, axis: int) -> Any:
-    """One coordinate of the eight pixels from a knot towards the next on its right."""
-    return simd.load(_RAMP, 0) * (knots[j, i + 1, axis] - knots[j, i, axis]) + knots[j, i, axis]
 
 
 @helper

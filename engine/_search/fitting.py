@@ -11,6 +11,7 @@ from firstpose._geometry.lens_layout import FISHEYE, FY
 from firstpose._geometry.view import PIVOT, Head, distance_mm, pixel_of, take_step, view_of
 from firstpose._locating.eye_finder import Eyes, find_eyes
 from firstpose._model.model import Model
+from firstpose._sampling.region import Region
 
 from .judge import MIN_EYES, Verdict, judge_fit
 
@@ -115,10 +116,10 @@ def fit_nearby(scene: Scene, last: Head) -> Fit | None:
     return _descend(scene, last, eyes=None, is_near=True)
 
 
-def fit_tracked(scene: Scene, last: Head) -> Fit | None:
-    """As `fit_nearby`, from where the face was in the frame before."""
-    head = last.copy()
-    outputs, sampled = scene.model.fitter.track(scene.image, scene.lens, head)
+def fit_tracked(scene: Scene, start: Head, region: Region) -> Fit | None:
+    """As `fit_nearby`, from where the face should be by the frame before. `region` is this frame's, round there."""
+    head = start.copy()
+    outputs, sampled = scene.model.fitter.track(scene.image, scene.lens, head, region)
     return _judged(scene, head, outputs, sampled, eyes=None)
 
 

@@ -6,7 +6,10 @@ it stops matching, the frame is aligned to the memory on the part that still doe
 
 import math
 
+from firstpose._cascade.descent import region_for
 from firstpose._geometry.view import PIVOT, Head, View, distance_mm, view_of
+from firstpose._sampling.region import Region
+from firstpose._sampling.shift import slide_head
 from firstpose._search.fitting import Fit, Scene, fit_face, fit_nearby, fit_tracked
 from firstpose._search.overlap import sideways_gap_mm
 
@@ -60,6 +63,7 @@ class FaceTracker:
         self._keyframe = self._memory.learn(scene, fit, now_s - _REFRESH_S + _FIRST_KEYFRAME_S)
         self._steadier = Steadier()
         self._earlier_head = fit.head
+        self._region: Region | None = None  # round the face in the last frame, if it was tracked there
         self._is_clear = True  # in the last frame
         self._is_lost = False
         self._n_likely_fits = 0
@@ -80,7 +84,7 @@ class FaceTracker:
 
     def follow(self, scene: Scene, now_s: float) -> Fit | None:
         """This person's face, near where it last was."""
-        fit = fit_nearby(scene, self.head) if self._is_lost else fit_tracked(scene, self.head)
+        fit = fit_nearby(scene, self.head) if self._is_lost else self._tracked(scene)
         if fit is None and not self._is_lost:
             fit = fit_face(scene, self.head).fit
         if fit is not None and not self.is_at_same_place(fit.head):
@@ -96,6 +100,7 @@ class FaceTracker:
         found = self._take_doubtful(scene, fit, self._best_alignment(scene, fit), now_s)
         if found is None:
             self._is_lost = True
+            self._region = None
             self._is_clear = False
             self._earlier_head = self.head
             self._last_difference = 0.0
@@ -112,6 +117,14 @@ class FaceTracker:
 
     def knows(self, scene: Scene, fit: Fit) -> bool:
         return is_surely_same(self._memory.align(scene, fit.head))
+
+    def _tracked(self, scene: Scene) -> Fit | None:
+        """A covered face is not slid first, since it would slide with its cover."""
+        start, earlier = self.head.copy(), self._region
+        self._region = region_for(scene.image, scene.lens, start)
+        if earlier is not None and self._is_clear and slide_head(earlier, self._region, start):
+            self._region = region_for(scene.image, scene.lens, start)
+        return fit_tracked(scene, start, self._region)
 
     def _best_alignment(self, scene: Scene, fit: Fit | None) -> Alignment:
         start = self.head.copy()

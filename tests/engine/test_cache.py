@@ -1,5 +1,6 @@
 """A damaged kernel cache compiles again."""
 
+import subprocess
 import sys
 from types import ModuleType
 
@@ -43,3 +44,27 @@ def test_a_damaged_file_is_compiled_and_saved_again(tmp_path, monkeypatch, suffi
     path.write_bytes(damage(path.read_bytes()))
     assert not was_cached()
     assert was_cached()
+
+
+FOLLOWING = """
+import gc, cv2, numba, numpy as np
+from firstpose import PoseEstimator
+from firstpose.media import SAMPLE_PHOTO
+
+estimator, frame = PoseEstimator(), cv2.imread(str(SAMPLE_PHOTO))
+kernels = [found for found in gc.get_objects() if isinstance(found, numba.core.dispatcher.Dispatcher)]
+warm = [len(kernel.signatures) for kernel in kernels]
+stream = estimator.stream()
+for number in range(30):
+    image = cv2.warpAffine(frame, np.array([[1 - number / 100, 0, 3 * number], [0, 1, 0]]), (512, 512))
+    image[:, : 8 * number] = 90
+    window = stream.next_window
+    face = stream.update(window.cut(image) if window else image, number / 30, window)
+    stream.glance(cv2.resize(image, (40, 40)))
+    assert face is None or (face.landmarks.size and face.covariance.size)
+print([kernel.__name__ for kernel, count in zip(kernels, warm) if len(kernel.signatures) != count])
+"""
+
+
+def test_no_frame_waits_for_a_kernel(estimator):
+    assert subprocess.check_output([sys.executable, "-c", FOLLOWING], text=True).strip() == "[]"

@@ -364,10 +364,10 @@ def test_tracking_a_resting_head_takes_one_look_and_a_moved_one_arrives(estimato
     rest, lens = head_from_pose(face, face.imaging), face.imaging.lens
     descents, descend = [], descent.descend
     monkeypatch.setattr(descent, "descend", lambda *arguments: descents.append(0) or descend(*arguments))
-    cascade.track(frame, lens, rest)
+    cascade.track(frame, lens, rest, descent.region_for(frame, lens, rest))
     assert len(descents) == 1
     moved = rest.copy()
     take_step(moved, view_of(rest), np.array([3.0, -5, 2, 6, -4, 2]))
-    cascade.track(frame, lens, moved)
+    cascade.track(frame, lens, moved, descent.region_for(frame, lens, moved))
     assert angle_between_deg(moved[:3], rest[:3]) < 1.5
     assert moved[3] == pytest.approx(rest[3], rel=0.02, abs=1.5)

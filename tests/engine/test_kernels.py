@@ -25,12 +25,14 @@ from firstpose._geometry.body import apparent_head, true_placement
 from firstpose._geometry.lens import project_points, ray_through
 from firstpose._geometry.lens_layout import make_lens
 from firstpose._geometry.rotations import rotation_from_angles, rotation_from_rvec, rvec_from_rotation
-from firstpose._geometry.view import MIRROR_SIGNS, facing_head, mirrored_view, take_step, view_of
+from firstpose._geometry.view import MIRROR_SIGNS, facing_head, mirrored_view, pixel_of, take_step, view_of
 from firstpose._locating.layers import ACTIVATION_SCALE, MOST_BYTE_ACTIVATION, Layer, pack_network, unpack_network
 from firstpose._locating.network import run_network
 from firstpose._model.file import shipped_model
 from firstpose._sampling.patch import sample_patch
 from firstpose._sampling.region import GREY_SCALE, cut_region
+from firstpose._sampling.shift import slide_head
+from firstpose._search.imaging import head_from_pose
 from firstpose._tracking.smoothing import filtered
 from firstpose._tracking.windows import reach_of
 from firstpose.frame import grey_of
@@ -298,5 +300,22 @@ def test_a_heads_reach_holds_it_now_and_three_frames_on(seed, move_mm):
     *box_px, px_per_mm = reach_of(lens, head, earlier)
     now_px, earlier_px = CAMERA.project([head[3], earlier[3]])
     centres_px = np.array([now_px, now_px + 3 * (now_px - earlier_px)])
-    np.testing.assert_allclose(box_px, [*centres_px.min(0) - 132 * px_per_mm, *centres_px.max(0) + 132 * px_per_mm])
+    np.testing.assert_allclose(box_px, [*centres_px.min(0) - 128 * px_per_mm, *centres_px.max(0) + 128 * px_per_mm])
     assert np.linalg.norm(facing_head(lens, *now_px, px_per_mm, 0.0)[3]) == pytest.approx(np.linalg.norm(head[3]), 0.02)
+
+
+@given(st.tuples(*[st.integers(-10, 10)] * 2))
+def test_a_head_slides_with_its_picture(estimator, frame, shift_px):
+    face = estimator.estimate(frame)
+    head, lens = head_from_pose(face, face.imaging), face.imaging.lens
+    was_px, moved = pixel_of(head, lens), np.roll(frame, shift_px, (1, 0))
+    has_slid = slide_head(region_for(frame, lens, head), region_for(moved, lens, head), head)
+    assert has_slid or np.hypot(*shift_px) < 4
+    assert pixel_of(head, lens) == pytest.approx(np.add(was_px, shift_px) if has_slid else was_px, abs=1)
+
+
+def test_a_new_light_or_a_new_picture_slides_no_head(estimator, frame):
+    face = estimator.estimate(frame)
+    head, lens = head_from_pose(face, face.imaging), face.imaging.lens
+    for other in frame // 2, np.zeros_like(frame), frame[::-1]:
+        assert not slide_head(region_for(frame, lens, head), region_for(other, lens, head), head)
