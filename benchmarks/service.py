@@ -130,7 +130,7 @@ def recordings(server, images):
         found = {
             "whole JPEG": Recording(whole, None, jpeg_of),
             # A browser writes three channels even for grey.
-            "JPEG windows": Recording(page, lambda grey: jpeg_of(cv2.merge([grey] * 3), 95), jpeg_of),
+            "JPEG windows": Recording(page, lambda grey: jpeg_of(cv2.merge([grey] * 3), 90), jpeg_of),
             "raw windows": Recording(python, encoded, encoded),
         }
         for image in images:
@@ -289,14 +289,14 @@ def latency():
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("what", choices=["cost", "latency", "start-up"], nargs="?", default="cost")
-    parser.add_argument("--quick", action="store_true", help="for cost: 720p alone, and half of the frames")
+    parser.add_argument("--quick", action="store_true", help="for cost: 720p alone")
     arguments = parser.parse_args()
     if arguments.what == "latency":
         latency()
     elif arguments.what == "start-up":
         start_up()
     elif arguments.quick:
-        frame_cost([(1280, 720)], 125, n_rounds=3)
+        frame_cost([(1280, 720)], 250)
     else:
         frame_cost([(1280, 720), (1920, 1080)], 250)
 

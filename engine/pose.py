@@ -1,7 +1,6 @@
 """A rigid transform from a head to a camera, in all its forms."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -81,7 +80,7 @@ class Pose:
         angles_deg = checked_numbers("yaw, pitch and roll", (yaw_deg, pitch_deg, roll_deg), 3, "finite numbers")
         return Pose(rotations.rotation_from_angles(*angles_deg), np.asarray(translation_mm))
 
-    @cached_property
+    @property
     def angles_deg(self) -> tuple[float, float, float]:
         """Yaw, pitch and roll, to the camera's axes."""
         return rotations.angles_from_rotation(self.rotation)
@@ -134,7 +133,7 @@ class Pose:
     @property
     def rotation_to_line_of_sight(self) -> np.ndarray:
         """The rotation that a camera turned to look at this head would report: the identity when it faces the lens."""
-        return rotations.turn_to_face(self.translation_mm) @ self.rotation
+        return rotations.turn_to_face(self.translation_mm).dot(self.rotation)
 
     @property
     def line_of_sight_angles_deg(self) -> tuple[float, float, float]:

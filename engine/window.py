@@ -1,6 +1,6 @@
 """A part of a frame that stands for the whole while a face is being tracked."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from numbers import Integral
 
 import cv2
@@ -46,9 +46,8 @@ class Window:
     scale_down: int = 1
 
     def __post_init__(self) -> None:
-        for name in _FIELD_NAMES:
-            value = getattr(self, name)
-            if type(value) is not int:
+        if set(map(type, vars(self).values())) != {int}:
+            for name, value in vars(self).items():
                 if not isinstance(value, Integral):
                     raise InputError(f"a window's {name} must be a whole number, not {value!r}")
                 object.__setattr__(self, name, int(value))
@@ -85,6 +84,3 @@ class Window:
         part = frame[self.top : self.top + self.height, self.left : self.left + self.width]
         grey = part[..., 0] if n_channels == 1 else cv2.cvtColor(part, cv2.COLOR_BGR2GRAY)
         return cv2.resize(grey, self.image_size, interpolation=cv2.INTER_AREA)
-
-
-_FIELD_NAMES = [field.name for field in fields(Window)]

@@ -21,17 +21,17 @@ def rvec_from_rotation(rotation: np.ndarray) -> np.ndarray:
 def quaternion_from_rotation(rotation: np.ndarray) -> list[float]:
     """(x, y, z, w), with w never negative."""
     (xx, xy, xz), (yx, yy, yz), (zx, zy, zz) = rotation.tolist()
-    # Each row is the quaternion times one of its own components; the largest is the best conditioned.
-    rows = (
-        (1 + xx - yy - zz, xy + yx, xz + zx, zy - yz),
-        (xy + yx, 1 - xx + yy - zz, yz + zy, xz - zx),
-        (xz + zx, yz + zy, 1 - xx - yy + zz, yx - xy),
-        (zy - yz, xz - zx, yx - xy, 1 + xx + yy + zz),
-    )
-    diagonal = rows[0][0], rows[1][1], rows[2][2], rows[3][3]
-    best = rows[diagonal.index(max(diagonal))]
-    norm = math.copysign(math.hypot(*best), best[3])
-    return [value / norm for value in best]
+    # Each is the quaternion times one of its own components; that of the largest is the best conditioned.
+    if xx + yy + zz >= max(xx, yy, zz):
+        x, y, z, w = zy - yz, xz - zx, yx - xy, 1 + xx + yy + zz
+    elif xx >= max(yy, zz):
+        x, y, z, w = 1 + xx - yy - zz, xy + yx, xz + zx, zy - yz
+    elif yy >= zz:
+        x, y, z, w = xy + yx, 1 - xx + yy - zz, yz + zy, xz - zx
+    else:
+        x, y, z, w = xz + zx, yz + zy, 1 - xx - yy + zz, yx - xy
+    norm = math.copysign(math.hypot(x, y, z, w), w)
+    return [x / norm, y / norm, z / norm, w / norm]
 
 
 def rotation_from_angles(yaw_deg: float, pitch_deg: float, roll_deg: float) -> np.ndarray:
@@ -54,8 +54,16 @@ def turn_to_face(point: np.ndarray) -> np.ndarray:
     sideways = math.hypot(x, y)
     if sideways == 0:
         return np.eye(3)
-    angle_per_length = math.atan2(sideways, z) / sideways
-    return rotation_from_rvec((y * angle_per_length, -x * angle_per_length, 0.0))
+    u, v = x / sideways, y / sideways
+    angle_rad = math.atan2(sideways, z)
+    sin, cos = math.sin(angle_rad), math.cos(angle_rad)
+    fall = 1 - cos
+    rows = (
+        (1 - u * u * fall, -u * v * fall, -u * sin),
+        (-u * v * fall, 1 - v * v * fall, -v * sin),
+        (u * sin, v * sin, cos),
+    )
+    return np.array(rows)
 
 
 def angle_between_deg(a: np.ndarray, b: np.ndarray) -> float:

@@ -13,7 +13,8 @@ from firstpose._geometry.view import PIVOT, Head, on_view_plane, view_of
 from firstpose._search.imaging import Imaging
 from firstpose.window import Window
 
-_REACH_MM = 132.0  # the trees' points see 90 mm round the pivot, and a head that starts at 1.2 m/s moves 40 in a frame
+_REACH_MM = 128.0  # the trees' points see 90 mm round the pivot, and a head that starts at 1 m/s moves 33 in a frame
+_BLOCK_STEPS = 8
 _FRAMES_AHEAD = 3  # a client may have two frames on their way when it hears of a window
 
 
@@ -27,8 +28,10 @@ def window_round(last_heads: Sequence[tuple[Head, Head]], imaging: Imaging, is_w
     lefts, tops, rights, bottoms, px_per_mm = zip(*reaches, strict=True)
     # As `cut_region` rounds, so that the trees see the same pixels in a window as in the whole frame.
     scale_down = max(1, min(int(min(px_per_mm) * REGION_MM_PER_PX + 0.3), width, height))
-    left, right = _span(*((0, width) if is_whole else (min(lefts), max(rights))), scale_down, width)
-    top, bottom = _span(*((0, height) if is_whole else (min(tops), max(bottoms))), scale_down, height)
+    if is_whole:
+        return Window(0, 0, width - width % scale_down, height - height % scale_down, width, height, scale_down)
+    left, right = _span(min(lefts), max(rights), scale_down, width)
+    top, bottom = _span(min(tops), max(bottoms), scale_down, height)
     return Window(left, top, right - left, bottom - top, width, height, scale_down)
 
 
@@ -47,8 +50,9 @@ def reach_of(lens: np.ndarray, head: Head, earlier: Head) -> tuple[float, float,
 
 
 def _span(start_px: float, end_px: float, step_px: int, size_px: int) -> tuple[int, int]:
-    """The interval in whole steps, at least one, inside the frame."""
+    """The interval in whole steps, at least one, inside the frame. Where there is room, it fills a JPEG's blocks."""
     n_steps = size_px // step_px
-    first = min(max(int(start_px / step_px), 0), n_steps - 1)
-    last = min(max(math.ceil(end_px / step_px), first + 1), n_steps)
-    return first * step_px, last * step_px
+    length = _BLOCK_STEPS * max(1, round((end_px - start_px) / step_px / _BLOCK_STEPS))
+    first = round(((start_px + end_px) / step_px - length) / 2)
+    inside = min(max(first, 0), n_steps - 1)
+    return inside * step_px, min(max(first + length, inside + 1), n_steps) * step_px

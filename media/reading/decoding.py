@@ -102,6 +102,7 @@ class Photo:
             self.format = _format_of(data)
             self._header = self._opened_by_pillow()
             self.size = self._header.size
+        self._may_have_tags = self._header is not None or bool(self._jpeg and self._jpeg.exif)  # no webcam's frame does
         self.n_pixels = self.size[0] * self.size[1]
         try:
             check_size(*self.size)
@@ -151,7 +152,7 @@ class Photo:
             raise InputError(f"the {self.format} image is truncated or damaged")
         if self.format in _DECODED_UPRIGHT:
             return pixels if upright else turned_back(pixels, self.orientation)
-        return turned_upright(pixels, self.orientation) if upright else pixels
+        return turned_upright(pixels, self.orientation) if upright and self._may_have_tags else pixels
 
     @property
     def orientation(self) -> int:
@@ -199,8 +200,6 @@ class Photo:
     def _tags(self) -> dict[int, Any]:
         """Absent or damaged metadata is no reason to refuse the picture."""
         tags: dict[int, Any] = {}
-        if self._header is None and not (self._jpeg and self._jpeg.exif):  # a webcam's frame, whose time counts
-            return tags
         with suppress(Exception):
             exif = self._exif()
             tags[ExifTags.Base.Orientation] = exif.get(ExifTags.Base.Orientation)

@@ -5,6 +5,7 @@ Pillow's header reader takes seconds on padding that the standard allows, and a 
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 import cv2
@@ -16,6 +17,7 @@ SIGNATURE = b"\xff\xd8\xff"
 MAX_SCANS = 100  # each is a pass over the whole image; encoders write about 10
 _MAX_SEGMENTS = 1000  # 32 MB of metadata fills 512
 _MAX_PADDING_BYTES = 2**16
+_MAX_SHORT_HEADER_BYTES = 2**11  # the usual tables take 600, and a colour profile 500
 
 _MARKER = re.compile(rb"\xff[\xc0-\xcf\xd9-\xfe]")  # restart markers and escaped bytes belong to a scan's data
 _END_OF_IMAGE, _START_OF_SCAN, _EXIF = 0xD9, 0xDA, 0xE1
@@ -38,6 +40,20 @@ class JpegHeader(NamedTuple):
 
 
 def read_header(data: bytes) -> JpegHeader:
+    """A webcam's frames share a short header, so that is walked once. The bytes of a scan's marker may be no marker."""
+    scan_at = data.find(bytes([0xFF, _START_OF_SCAN]), 0, _MAX_SHORT_HEADER_BYTES)
+    header = _short_header(data[: scan_at + 5]) or _walked_header(data)
+    if header is None:
+        raise InputError("the JPEG image is truncated or damaged: its header does not lead to a picture")
+    return header
+
+
+@lru_cache(256)
+def _short_header(start: bytes) -> JpegHeader | None:
+    return _walked_header(start)
+
+
+def _walked_header(data: bytes) -> JpegHeader | None:
     exif = b""
     frame_marker, frame = 0, b""
     for marker, content in _segments(data, _MAX_PADDING_BYTES):
@@ -49,7 +65,7 @@ def read_header(data: bytes) -> JpegHeader:
             size = int.from_bytes(frame[3:5]), int.from_bytes(frame[1:3])
             has_every_channel = content[0] == frame[5]
             return JpegHeader(size, exif, has_every_channel and frame_marker in _SEQUENTIAL_HUFFMAN)
-    raise InputError("the JPEG image is truncated or damaged: its header does not lead to a picture")
+    return None
 
 
 def decode(data: bytes, header: JpegHeader, colour: bool, reduction: int) -> np.ndarray | None:

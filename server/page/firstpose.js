@@ -9,8 +9,7 @@ const REFUSED = 1008; // the close code for bad options, which would be as bad o
 const MOST_UNANSWERED_FRAMES = 2; // more would only grow stale in the network
 const LONGEST_SEARCH_SIDE_PX = 1280;
 const SEARCH_JPEG_QUALITY = 0.85;
-// A window has no pixels to spare: 0.9 would save 2 kB, and disturb the pose nearly half as much again.
-const WINDOW_JPEG_QUALITY = 0.95;
+const WINDOW_JPEG_QUALITY = 0.9; // a window has no pixels to spare, so any less would disturb the pose
 const WINDOW_HEADER_BYTES = 24;
 const OVERVIEW_HEADER_BYTES = 8;
 const OVERVIEW_TAPS = 3; // a side, for each pixel: enough to average out the noise of a sensor

@@ -247,3 +247,10 @@ def test_only_exif_turns_a_picture_and_it_may_follow_a_pngs_pixels(picture):
     data = saved(small, "PNG", exif=exif)
     start, end = data.index(b"eXIf") - 4, data.index(b"IDAT") - 4
     assert Photo(data[:start] + data[end:-12] + data[start:end] + data[-12:]).decode().shape == (40, 30)
+
+
+def test_a_scans_marker_inside_a_comment_is_no_marker():
+    data = cv2.imencode(".jpg", np.full((20, 30), 90, np.uint8))[1].tobytes()
+    commented = data[:2] + b"\xff\xfe\x00\x0a" + b"\xff\xda\x00\x08\x01abc" + data[2:]
+    assert Photo(commented).size == (30, 20)
+    np.testing.assert_array_equal(Photo(commented).decode(), Photo(data).decode())
