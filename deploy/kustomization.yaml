@@ -7,4 +7,4 @@ configMapGenerator:
 images:
   - name: firstpose
     newName: firstpose # where you pushed the image
-    newTag: "0.3.0"
+    newTag: "0.4.0"

@@ -30,7 +30,7 @@ def test_the_shipped_file_is_small_and_loads_by_path(estimator, frame):
 @pytest.mark.parametrize(
     ("name", "spoil", "cause"),
     [
-        ("format_version", lambda array: array + 1, "format is 4"),
+        ("format_version", lambda array: array * 0 + 5, "format is 5"),
         ("weights", lambda array: array[:, :, :-1], "scales"),
         ("weights", lambda array: array.astype(np.int16), "weights"),
         ("points_mm", lambda array: array * np.nan, "not finite"),
