@@ -15,7 +15,8 @@ from firstpose import Camera, PoseEstimator
 from firstpose._cascade.context import FACE_HEAD, read_context
 from firstpose._geometry.rotations import angle_between_deg, rotation_from_angles, rvec_from_rotation
 from firstpose._geometry.view import PIVOT_MM, take_step, view_of
-from firstpose._locating.layers import ACTIVATION_SCALE, pack_network, run_network, unpack_network
+from firstpose._locating.layers import ACTIVATION_SCALE, pack_network, unpack_network
+from firstpose._locating.network import run_network
 from firstpose._model.file import load_model, shipped_model
 from firstpose.training.cascade.regression import CONSTANT, N_INPUTS, LeafRegression
 from firstpose.training.cascade.samples import Samples, nudged_head, step_between
