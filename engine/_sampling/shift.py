@@ -4,6 +4,7 @@ The trees take three or four looks to cross a gap that this crosses in a fifth o
 """
 
 import numpy as np
+from numba import int64
 
 from firstpose._compiling import simd
 from firstpose._compiling.jit import helper, kernel
@@ -22,11 +23,11 @@ _MOST_COST_LEFT = 0.5  # a shift that explains less of the change may be a turn,
 def slide_head(earlier: Region, region: Region, head: Head) -> bool:
     """Move a head of the earlier frame sideways to where its face is now, and say whether it has moved."""
     view = view_of(head)
-    face = sample_patch(earlier, view, np.int64(FACE_PX), FACE_PX * MM_PER_PX)
-    searched = sample_patch(region, view, np.int64(SEARCHED_PX), SEARCHED_PX * MM_PER_PX)
+    face = sample_patch(earlier, view, int64(FACE_PX), FACE_PX * MM_PER_PX)
+    searched = sample_patch(region, view, int64(SEARCHED_PX), SEARCHED_PX * MM_PER_PX)
 
     # Downhill from no shift at all, a pixel at a time.
-    x = y = np.int64(_MIDDLE)
+    x = y = int64(_MIDDLE)
     unmoved = least = _cost(face, searched, x, y)
     while 0 < x < 2 * _MIDDLE and 0 < y < 2 * _MIDDLE:
         left, right = _cost(face, searched, x - 1, y), _cost(face, searched, x + 1, y)

@@ -245,8 +245,9 @@ def test_an_exported_network_computes_what_pytorch_did():
     )
 
 
-def test_adapting_a_network_starts_from_what_it_computed():
+def test_adapting_a_network_starts_from_what_it_computed(monkeypatch):
     torch = pytest.importorskip("torch", reason="needs the train extra")
+    monkeypatch.setattr("torch.cpu._is_avx512_bf16_supported", lambda: False)  # bfloat16 alone errs by 2%
     from firstpose.training.localiser.networks import learn_network
 
     layers = unpack_network(shipped_model().localiser.proposer)
